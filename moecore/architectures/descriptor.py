@@ -1,0 +1,86 @@
+"""The descriptor that a plugin returns. It holds names and rules; sizes always come from the file."""
+
+from collections.abc import Callable, Collection
+from enum import Enum
+
+from attrs import field, frozen
+
+from moecore.architectures.hyperparameters import Hyperparameters
+
+
+class Role(Enum):
+    EMBEDDING = "embedding"
+    ATTENTION = "attention"
+    ROUTER = "router"
+    EXPERT = "expert"
+    """Weights of routed experts: the only tensors that are streamed."""
+    EXPERT_EXTRA = "expert_extra"
+    """Biases and scales of routed experts."""
+    SHARED_EXPERT = "shared_expert"
+    FEED_FORWARD = "feed_forward"
+    NORM = "norm"
+    OUTPUT = "output"
+    OTHER = "other"
+
+
+@frozen(kw_only=True)
+class LayerContext:
+    """What one layer keeps for each token of context, counted in values."""
+
+    key_width: int = 0
+    value_width: int = 0
+    window: int | None = None
+    """How many of the latest tokens the layer attends to, or None for all of them."""
+
+
+def full_attention(model: Hyperparameters, layer: int) -> LayerContext:
+    """The context of an ordinary attention layer: a key and a value per KV head, for every token."""
+    heads = model.integer("attention.head_count", layer, default=0)
+    kv_heads = model.integer("attention.head_count_kv", layer, default=heads)
+    head_width = model.integer("embedding_length", default=0) // heads if heads else 0
+    return LayerContext(
+        key_width=kv_heads * model.integer("attention.key_length", default=head_width),
+        value_width=kv_heads * model.integer("attention.value_length", default=head_width),
+    )
+
+
+def _stems(stems: Collection[str]) -> frozenset[str]:
+    if isinstance(stems, str):
+        raise TypeError(f"expected a collection of tensor stems, found the string {stems!r}")
+    return frozenset(stems)
+
+
+@frozen(kw_only=True)
+class Architecture:
+    """Tensors are named by stem: `ffn_up_exps` covers `blk.N.ffn_up_exps.weight`, `.bias` and `.scale`.
+
+    The defaults are llama.cpp's standard names, and a stem that a file lacks is ignored.
+    """
+
+    routed: frozenset[str] = field(
+        default=("ffn_gate_exps", "ffn_up_exps", "ffn_gate_up_exps", "ffn_down_exps"), converter=_stems
+    )
+    """Stacks of experts, of which the router picks a few for each token."""
+    shared: frozenset[str] = field(
+        default=("ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"), converter=_stems
+    )
+    """Experts that every token passes through, in layers that also have routed ones."""
+    router: frozenset[str] = field(default=("ffn_gate_inp", "exp_probs_b"), converter=_stems)
+    layer_context: Callable[[Hyperparameters, int], LayerContext] = full_attention
+
+    def role_of(self, stem: str, suffix: str, *, routed_here: Collection[str]) -> Role:
+        """`routed_here` names the routed stems that the tensor's layer holds."""
+        if stem in routed_here:
+            return Role.EXPERT if suffix == "weight" else Role.EXPERT_EXTRA
+        if stem in self.shared and routed_here:
+            return Role.SHARED_EXPERT
+        if stem in self.router:
+            return Role.ROUTER
+        if "norm" in stem:
+            return Role.NORM
+        if stem.endswith("_embd"):
+            return Role.EMBEDDING
+        family = stem.partition("_")[0]
+        return {"attn": Role.ATTENTION, "ffn": Role.FEED_FORWARD, "output": Role.OUTPUT}.get(
+            family, Role.OTHER
+        )

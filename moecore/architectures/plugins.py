@@ -1,0 +1,72 @@
+"""Loads the one plugin that a registry line names, so that a broken plugin cannot stop the others."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import EntryPoint, entry_points
+
+import pluggy
+
+from moecore.architectures import hooks
+from moecore.architectures.descriptor import Architecture
+from moecore.architectures.registry import Entry
+from moecore.errors import MoecoreError, RegistryError
+
+
+def describe(entry: Entry) -> Architecture:
+    entry_point = _find(entry)
+    with blame_plugin(entry.plugin):
+        manager = pluggy.PluginManager(hooks.PROJECT)
+        manager.add_hookspecs(hooks)
+        manager.register(entry_point.load(), entry.plugin)
+        manager.check_pending()
+        options = _settle_options(entry, manager.hook.declare_options() or {})
+        architecture = manager.hook.describe_architecture(options=options)
+        if not isinstance(architecture, Architecture):
+            raise TypeError(f"describe_architecture gave {architecture!r}, expected a moecore.Architecture")
+    return architecture
+
+
+@contextmanager
+def blame_plugin(name: str | None) -> Iterator[None]:
+    """Turn whatever a plugin's code raises into an error that names it."""
+    try:
+        yield
+    except MoecoreError:
+        raise
+    except Exception as error:
+        raise RegistryError(
+            f"The plugin {name!r} failed: {type(error).__name__}: {error}\n"
+            "Update the package that provides it, or name another plugin in the registry."
+        ) from error
+
+
+def _find(entry: Entry) -> EntryPoint:
+    installed = entry_points(group=hooks.PROJECT)
+    matches = [point for point in installed if point.name == entry.plugin]
+    if not matches:
+        raise RegistryError(
+            f"{entry.origin} names the plugin {entry.plugin!r}, which is not installed "
+            f"(installed: {', '.join(sorted(installed.names)) or 'none'}).\n"
+            "Correct the name, or install the package that provides it."
+        )
+    if len(matches) > 1:
+        packages = sorted(point.dist.name if point.dist else point.value for point in matches)
+        raise RegistryError(
+            f"The plugin {entry.plugin!r} is provided by {' and by '.join(packages)}.\nUninstall all but one."
+        )
+    return matches[0]
+
+
+def _settle_options(entry: Entry, defaults: Mapping[str, object]) -> dict[str, object]:
+    for name, value in entry.options.items():
+        if name not in defaults:
+            raise RegistryError(
+                f"{entry.origin} sets {name!r}, which the plugin {entry.plugin!r} does not declare "
+                f"(its options: {', '.join(defaults) or 'none'}).\nRemove or correct it."
+            )
+        if type(value) is not type(defaults[name]):
+            raise RegistryError(
+                f"{entry.origin} sets {name} to {value!r} (expected a value like {defaults[name]!r}).\n"
+                "Correct it."
+            )
+    return {**defaults, **entry.options}

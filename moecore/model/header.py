@@ -1,0 +1,33 @@
+"""What a GGUF file says about itself."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from attrs import field, frozen
+
+
+@frozen
+class SkippedArray:
+    """Stands in the metadata for an array that was not kept, such as the vocabulary."""
+
+    length: int
+
+
+@frozen(kw_only=True)
+class TensorInfo:
+    name: str
+    shape: tuple[int, ...]
+    """In ggml's order: the row length first."""
+    type: str
+    shard: int
+    offset: int
+    """From the start of the shard's file."""
+    size: int
+
+
+@frozen(kw_only=True)
+class Header:
+    shards: tuple[Path, ...]
+    metadata: Mapping[str, object] = field(repr=False)
+    tensors: tuple[TensorInfo, ...] = field(repr=False)
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,88 @@
+"""A header and its architecture together: every tensor's role, layer and bytes."""
+
+from pathlib import Path
+
+from attrs import field, frozen
+
+from moecore.architectures.descriptor import LayerContext, Role
+from moecore.model.header import TensorInfo
+
+_PER_EXPERT_ROLES = (Role.EXPERT, Role.EXPERT_EXTRA)
+
+
+@frozen(kw_only=True)
+class Tensor(TensorInfo):
+    role: Role
+    layer: int | None
+    expert_count: int
+    """How many experts the tensor stacks, or 0."""
+
+    @property
+    def bytes_per_expert(self) -> int:
+        return self.size // self.expert_count if self.expert_count else 0
+
+    def expert_range(self, expert: int) -> range:
+        """Where one expert's bytes lie in the tensor's shard."""
+        if not 0 <= expert < self.expert_count:
+            raise IndexError(f"{self.name} has {self.expert_count} experts, so no expert {expert}")
+        start = self.offset + expert * self.bytes_per_expert
+        return range(start, start + self.bytes_per_expert)
+
+
+@frozen(kw_only=True)
+class Layer:
+    index: int
+    tensors: tuple[Tensor, ...] = field(repr=False)
+    experts_per_token: int
+    """0 for a dense layer, and for a next-token block, which plain decoding does not run."""
+    context: LayerContext
+
+    @property
+    def tensor_bytes(self) -> int:
+        return sum(tensor.size for tensor in self.tensors)
+
+    @property
+    def expert_bytes(self) -> int:
+        return sum(tensor.size for tensor in self.tensors if tensor.role in _PER_EXPERT_ROLES)
+
+    @property
+    def bytes_per_expert(self) -> int:
+        return sum(tensor.bytes_per_expert for tensor in self.tensors)
+
+
+@frozen(kw_only=True)
+class Layout:
+    """A model, as `moecore.open` returns it. Expert byte counts include biases and scales."""
+
+    architecture: str
+    plugin: str | None
+    """None when the registry lacks the architecture and the standard layout was assumed."""
+    shards: tuple[Path, ...]
+    tensors: tuple[Tensor, ...] = field(repr=False)
+    layers: tuple[Layer, ...] = field(repr=False)
+    trained_context: int | None
+    warnings: tuple[str, ...]
+
+    @property
+    def expert_count(self) -> int:
+        return max((tensor.expert_count for tensor in self.tensors), default=0)
+
+    @property
+    def experts_per_token(self) -> int:
+        return max((layer.experts_per_token for layer in self.layers), default=0)
+
+    @property
+    def tensor_bytes(self) -> int:
+        return sum(tensor.size for tensor in self.tensors)
+
+    @property
+    def expert_bytes(self) -> int:
+        return sum(layer.expert_bytes for layer in self.layers)
+
+    @property
+    def expert_bytes_per_token(self) -> int:
+        return sum(layer.experts_per_token * layer.bytes_per_expert for layer in self.layers)
+
+    @property
+    def bytes_by_role(self) -> dict[Role, int]:
+        return {role: sum(tensor.size for tensor in self.tensors if tensor.role is role) for role in Role}

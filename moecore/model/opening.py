@@ -1,0 +1,129 @@
+"""Builds a Layout from a header and the architecture that the registry names for it."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from attrs import asdict
+
+from moecore.architectures.descriptor import Architecture, LayerContext, Role
+from moecore.architectures.hyperparameters import Hyperparameters
+from moecore.architectures.plugins import blame_plugin, describe
+from moecore.architectures.registry import load_registry
+from moecore.errors import ModelError
+from moecore.model.files import read_header
+from moecore.model.header import Header, TensorInfo
+from moecore.model.layout import Layer, Layout, Tensor
+
+MAX_LAYERS = 4096
+_TENSOR_NAME = re.compile(r"(?:blk\.(\d{1,9})\.)?([^.]*)\.?(.*)", re.DOTALL)
+
+StrPath = str | os.PathLike[str]
+
+
+def open_model(source: StrPath, *, registry: StrPath | Iterable[StrPath] = ()) -> Layout:
+    """Read a model's header, and none of its weights.
+
+    `source` is a GGUF file, any one of its shards, or a folder that holds one model. Lines in the
+    `registry` files, and in those that MOECORE_REGISTRY names, are added to the built-in ones.
+    """
+    header = read_header(source)
+    name = str(header.metadata["general.architecture"])
+    entry = load_registry([registry] if isinstance(registry, str | os.PathLike) else registry).get(name)
+    if entry is None:
+        return _lay_out(header, name, Architecture(), plugin=None)
+    return _lay_out(header, name, describe(entry), entry.plugin)
+
+
+def _lay_out(header: Header, name: str, architecture: Architecture, plugin: str | None) -> Layout:
+    path = header.shards[0]
+    model = Hyperparameters(str(path), name, header.metadata)
+    layer_count = model.integer("block_count")
+    if layer_count > MAX_LAYERS:
+        raise model.invalid("block_count", f"at most {MAX_LAYERS}")
+
+    by_layer: dict[int | None, list[TensorInfo]] = defaultdict(list)
+    for info in header.tensors:
+        layer = _split_name(info.name)[0]
+        if layer is not None and layer >= layer_count:
+            raise model.invalid("block_count", f"more than {layer}, as the file holds {info.name!r}")
+        by_layer[layer].append(info)
+    tensors = {layer: _assign_roles(model, architecture, layer, infos) for layer, infos in by_layer.items()}
+
+    running_layers = layer_count - model.integer("nextn_predict_layers", default=0)
+    layers = []
+    for index in range(layer_count):
+        members, runs = tensors.get(index, ()), index < running_layers
+        with blame_plugin(plugin):
+            context = architecture.layer_context(model, index) if runs else LayerContext()
+        used = _experts_per_token(model, index, members) if runs else 0
+        layers.append(Layer(index=index, tensors=members, experts_per_token=used, context=context))
+
+    by_name = {tensor.name: tensor for members in tensors.values() for tensor in members}
+    return Layout(
+        architecture=name,
+        plugin=plugin,
+        shards=header.shards,
+        tensors=tuple(by_name[info.name] for info in header.tensors),
+        layers=tuple(layers),
+        trained_context=model.integer("context_length", default=0) or None,
+        warnings=header.warnings if plugin else (*header.warnings, _assumption(name)),
+    )
+
+
+def _split_name(name: str) -> tuple[int | None, str, str]:
+    """`blk.3.ffn_up_exps.bias` is layer 3, stem `ffn_up_exps`, suffix `bias`."""
+    match = _TENSOR_NAME.fullmatch(name)
+    assert match  # Every part of the pattern is optional.
+    return int(match[1]) if match[1] else None, match[2], match[3]
+
+
+def _assign_roles(
+    model: Hyperparameters, architecture: Architecture, layer: int | None, infos: list[TensorInfo]
+) -> tuple[Tensor, ...]:
+    names = [_split_name(info.name)[1:] for info in infos]
+    stacks = {
+        stem: _stacked_experts(model, info)
+        for info, (stem, suffix) in zip(infos, names, strict=True)
+        if layer is not None and suffix == "weight" and stem in architecture.routed
+    }
+    return tuple(
+        Tensor(
+            **asdict(info, recurse=False),
+            layer=layer,
+            role=architecture.role_of(stem, suffix, routed_here=stacks),
+            expert_count=stacks.get(stem, 0),
+        )
+        for info, (stem, suffix) in zip(infos, names, strict=True)
+    )
+
+
+def _stacked_experts(model: Hyperparameters, info: TensorInfo) -> int:
+    if len(info.shape) < 3 or not all(info.shape) or info.shape[3:] not in ((), (1,)):
+        raise ModelError(
+            f"{model.file} holds {info.name!r} with shape {info.shape}, where a stack of experts in three "
+            f"dimensions was expected.\nCheck the registry line for {model.architecture!r}, or download "
+            "the file again."
+        )
+    return info.shape[2]
+
+
+def _experts_per_token(model: Hyperparameters, layer: int, tensors: tuple[Tensor, ...]) -> int:
+    available = max((tensor.expert_count for tensor in tensors if tensor.role is Role.EXPERT), default=0)
+    if not available:
+        return 0
+    used = model.integer("expert_used_count", layer)
+    if not 1 <= used <= available:
+        raise model.invalid("expert_used_count", f"1 to {available}")
+    return used
+
+
+def _assumption(name: str) -> str:
+    key = name if re.fullmatch(r"[a-z][\w.-]*", name, re.ASCII) else json.dumps(name)
+    return (
+        f"The architecture {name!r} is not in the registry. Assumed: the ffn_*_exps tensors are the routed "
+        "experts, and every layer keeps keys and values for the whole context. If that is right, put this "
+        f"line in a file and pass it with --registry:\n{key}: {{plugin: qwen3moe}}"
+    )
