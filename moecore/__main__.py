@@ -1,0 +1,3 @@
+from moecore.cli import main
+
+main()

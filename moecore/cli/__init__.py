@@ -1,0 +1,41 @@
+"""The command line: a thin shell over the public API, one file per command."""
+
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from moecore.cli.demo import demo
+from moecore.cli.inspect import inspect
+from moecore.cli.run import run
+from moecore.cli.verify import verify
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (inspect, run, verify, demo):
+    app.command()(_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"moecore {version('moecore')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Run mixture-of-experts models that do not fit in memory, bit for bit, on stock llama.cpp.
+
+    Start with: moecore demo
+    """
+
+
+def main() -> None:
+    app(prog_name="moecore")

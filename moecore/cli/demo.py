@@ -1,0 +1,37 @@
+import tempfile
+from pathlib import Path
+
+import moecore
+from moecore.cli import options
+from moecore.cli.output import progress_bar, reporting, say
+from moecore.cli.run import print_answer
+from moecore.cli.verify import print_verdict
+from moecore.units import format_size
+
+_PROMPT = "the river runs"
+_TOKENS = 32
+
+
+def demo(as_json: options.Json = False, verbose: options.Verbose = False) -> None:
+    """Build a small stand-in model, stream it and verify it. Needs no download.
+
+    Example: moecore demo
+    """
+    from moecore_conformance import builder
+
+    with reporting(verbose) as report, tempfile.TemporaryDirectory(prefix="moecore-demo-") as folder:
+        say("Building a stand-in: a real MoE graph with random weights, so its words mean nothing.")
+        model = moecore.open(builder.build_demo(Path(folder) / "stand-in.gguf"))
+        cache = model.expert_bytes // 4
+        say(
+            f"It has {len(model.layers)} layers of {model.expert_count} experts, "
+            f"{format_size(model.expert_bytes)} in all. The cache gets {format_size(cache)}.\n"
+        )
+        if not as_json:
+            with moecore.stream(model, cache=cache) as session:
+                print_answer(session.generate(_PROMPT, max_tokens=_TOKENS), session)
+            say("")
+        with progress_bar() as show:
+            result = moecore.verify(model, _PROMPT, max_tokens=_TOKENS, cache=cache, on_progress=show)
+        print_verdict(result, report, as_json, stand_in=True)
+        say('\nNext, a real model: moecore run MODEL.gguf --ram 8G -p "Why is the sky blue?"')

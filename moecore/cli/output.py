@@ -1,0 +1,100 @@
+"""What every command prints: results on standard output, everything else on standard error."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+from rich.console import Console
+
+import moecore
+
+DIFFERS_OR_DOES_NOT_FIT, BAD_INPUT, FAILED, INTERRUPTED = 1, 2, 3, 130
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text from a file or a model must not steer the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+class Report(logging.Handler):
+    """Shows warnings as they come, and keeps them for the JSON."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._warnings: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        (self.warn if record.levelno >= logging.WARNING else say)(record.getMessage())
+
+    def warn(self, *warnings: str) -> None:
+        for warning in warnings:
+            self._warnings.append(warning)
+            say(f"Warning: {warning}")
+
+    def open(self, model: str, registry: list[str] | None) -> moecore.Layout:
+        layout = moecore.open(model, registry=registry or ())
+        self.warn(*layout.warnings)
+        return layout
+
+    def print_json(self, result: Mapping[str, Any]) -> None:
+        print(json.dumps({**result, "warnings": self._warnings}, indent=2))
+
+
+@contextmanager
+def reporting(verbose: bool = False) -> Iterator[Report]:
+    """Encloses a command, and turns moecore's errors into a message and an exit status."""
+    logger, report = logging.getLogger("moecore"), Report()
+    logger.setLevel(logging.DEBUG if verbose else logging.WARNING)
+    logger.addHandler(report)
+    try:
+        yield report
+    except moecore.MoecoreError as error:
+        say(str(error))
+        if isinstance(error, moecore.DoesNotFitError):
+            raise typer.Exit(DIFFERS_OR_DOES_NOT_FIT) from None
+        raise typer.Exit(BAD_INPUT if isinstance(error, moecore.InputError) else FAILED) from None
+    except BrokenPipeError:
+        raise  # Typer ends quietly on it.
+    except OSError as error:
+        say(f"{error}\nCheck the disk's free space and permissions, then run again.")
+        raise typer.Exit(FAILED) from None
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        raise typer.Exit(INTERRUPTED) from None
+    finally:
+        logger.removeHandler(report)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """A bar that vanishes when done. In a log file, one line for each stage."""
+    from rich.progress import Progress
+
+    errors = console(stderr=True)
+    stages: set[str] = set()
+    with Progress(
+        console=errors, transient=True, redirect_stdout=False, disable=not errors.is_terminal
+    ) as bar:
+        task = bar.add_task("Starting", total=1)
+
+        def update(stage: str, fraction: float) -> None:
+            bar.update(task, description=stage, completed=fraction)
+            if bar.disable and stage not in stages:
+                stages.add(stage)
+                say(f"{stage} ...")
+
+        yield update

@@ -1,0 +1,1 @@
+"""Runs a model on stock llama.cpp while its experts stay on disk."""

@@ -1,0 +1,181 @@
+"""One llama.cpp model and context. Streamed and resident runs differ only in the hooks passed in."""
+
+import ctypes
+import re
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+import llama_cpp
+from attrs import frozen
+from llama_cpp._internals import LlamaSampler
+
+from moecore.errors import EngineError, ModelError
+from moecore.streaming.binding import abi, libc, log
+from moecore.streaming.binding.hooks import ExpertBuffer, GraphWatcher, Require
+from moecore.streaming.binding.vocabulary import Vocabulary
+from moecore.streaming.settings import Sampling, Settings
+from moecore.units import MIB
+
+_CONTEXT_SIZE = re.compile(r"[:,] size = +([\d.]+) MiB")
+_COMPUTE_SIZE = re.compile(r"compute buffer size = +([\d.]+) MiB")
+
+
+class Loading(Enum):
+    READ = llama_cpp.LLAMA_LOAD_MODE_NONE
+    MMAP = llama_cpp.LLAMA_LOAD_MODE_MMAP
+    DIRECT = llama_cpp.LLAMA_LOAD_MODE_DIRECT_IO
+    DRY_RUN = "sizes only"
+
+
+@frozen
+class Buffers:
+    """What llama.cpp allocates beside the weights, in bytes."""
+
+    context: int
+    compute: int
+
+
+class Engine:
+    """Use it from one thread only: see `EngineThread`."""
+
+    vocabulary: Vocabulary
+    buffers: Buffers
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self._path = path
+        self._settings = settings
+        self._model: Any = None
+        self._context: Any = None
+        self._watcher: GraphWatcher | None = None
+        self._sampler: LlamaSampler | None = None
+
+    def load(
+        self,
+        loading: Loading,
+        on_progress: Callable[[float], None] = lambda fraction: None,
+        experts: ExpertBuffer | None = None,
+        watcher: GraphWatcher | None = None,
+    ) -> None:
+        """What `on_progress` raises stops the load, and is raised from here."""
+        self._watcher = watcher
+        with log.capture() as transcript:
+            llama_cpp.llama_backend_init()
+            self._load_model(loading, on_progress, experts)
+            if not self._model:
+                raise ModelError(
+                    f"llama.cpp could not load {self._path}: {transcript.reason}\nCheck that the file is "
+                    f"whole, and of a kind that llama-cpp-python {llama_cpp.__version__} supports."
+                )
+        if experts:
+            experts.finish_loading()
+        self.vocabulary = Vocabulary(self._model)
+        with log.capture() as transcript:
+            self._context = llama_cpp.llama_init_from_model(self._model, self._context_params())
+        if not self._context:
+            raise EngineError(
+                f"llama.cpp could not set up a context of {self._settings.context} tokens for {self._path}: "
+                f"{transcript.reason}\nTry a smaller --ctx."
+            )
+        self.buffers = _logged_buffers(transcript.text)
+
+    def restart(self, sampling: Sampling) -> None:
+        """Forget the tokens so far."""
+        llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self._context), False)
+        self._sampler = sampler = LlamaSampler()
+        if sampling.temperature == 0:
+            sampler.add_greedy()
+            return
+        # llama.cpp's own defaults.
+        sampler.add_top_k(40)
+        sampler.add_top_p(0.95)
+        sampler.add_min_p(0.05)
+        sampler.add_temp(sampling.temperature)
+        sampler.add_dist(llama_cpp.LLAMA_DEFAULT_SEED if sampling.seed is None else sampling.seed)
+
+    def evaluate(self, tokens: Sequence[int], require: Require | None = None) -> None:
+        """Append one batch to the context."""
+        array = (llama_cpp.llama_token * len(tokens))(*tokens)
+        watching: AbstractContextManager[None] = nullcontext()
+        if self._watcher and require:
+            watching = self._watcher.watching(self._context, len(tokens), require)
+        with log.capture() as transcript, watching:
+            status = llama_cpp.llama_decode(self._context, llama_cpp.llama_batch_get_one(array, len(array)))
+        if status:
+            raise EngineError(
+                f"llama.cpp failed with status {status} while running {self._path}: {transcript.reason}\n"
+                "Run with --verbose to see its log."
+            )
+
+    def logits(self) -> bytes:
+        """The last token's logits, as float32."""
+        address = ctypes.cast(llama_cpp.llama_get_logits_ith(self._context, -1), ctypes.c_void_p).value
+        if not address:
+            raise ModelError(f"{self._path} gives no logits.\nUse a model that generates text.")
+        return bytes(libc.view(address, 4 * self.vocabulary.size))
+
+    def sample(self) -> int:
+        assert self._sampler
+        return llama_cpp.llama_sampler_sample(self._sampler.sampler, self._context, -1)
+
+    def close(self) -> None:
+        with log.capture():
+            if self._context:
+                llama_cpp.llama_free(self._context)
+            if self._model:
+                llama_cpp.llama_model_free(self._model)
+        self._context = self._model = self._sampler = None
+
+    def _load_model(
+        self, loading: Loading, on_progress: Callable[[float], None], experts: ExpertBuffer | None
+    ) -> None:
+        failures: list[BaseException] = []
+
+        def keep_going(fraction: float, _: object) -> bool:
+            try:
+                on_progress(fraction)
+            except BaseException as error:
+                failures.append(error)
+            return not failures
+
+        params = llama_cpp.llama_model_default_params()
+        # No GPU: one would copy experts to the card without waiting for their reads.
+        no_devices = (ctypes.c_void_p * 1)()
+        params.devices = ctypes.addressof(no_devices)
+        params.n_gpu_layers = 0
+        # Repacking rewrites weights at load time, and selects kernels that round differently.
+        params.use_extra_bufts = False
+        # Lazily mapped tensors would grow the process past its cap.
+        params.lazy_mode = llama_cpp.LLAMA_LAZY_MODE_OFF
+        params.no_alloc = loading is Loading.DRY_RUN
+        params.load_mode = (Loading.READ if params.no_alloc else loading).value
+        params.progress_callback = llama_cpp.llama_progress_callback(keep_going)
+        if experts:
+            params.tensor_buft_overrides = ctypes.addressof(experts.overrides)
+        self._model = llama_cpp.llama_model_load_from_file(bytes(self._path), params)
+        if failures:
+            raise failures[0]
+        if experts and experts.failure:
+            raise experts.failure
+
+    def _context_params(self) -> Any:
+        params = llama_cpp.llama_context_default_params()
+        params.n_ctx = self._settings.context
+        params.n_batch = params.n_ubatch = self._settings.batch
+        params.n_threads = params.n_threads_batch = self._settings.threads
+        params.n_outputs_max = 1
+        params.swa_full = False
+        params.op_offload = False
+        if self._watcher:
+            params.cb_eval = self._watcher.callback
+        return params
+
+
+def _logged_buffers(text: str) -> Buffers:
+    # The log is the only account of these sizes that llama.cpp gives through its C interface.
+    context, compute = (pattern.findall(text) for pattern in (_CONTEXT_SIZE, _COMPUTE_SIZE))
+    if not compute:
+        raise abi.mismatch("its log gives no compute buffer size")
+    return Buffers(round(sum(map(float, context)) * MIB), round(sum(map(float, compute)) * MIB))

@@ -1,0 +1,92 @@
+"""The parts of ggml that llama-cpp-python does not bind, as ggml.h and ggml-backend-impl.h declare them."""
+
+import ctypes
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_bool,
+    c_char,
+    c_char_p,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_void_p,
+)
+
+import llama_cpp
+
+BACKEND_API_VERSION = 3
+TYPE_I32 = 26
+
+
+class Tensor(Structure):
+    _fields_ = (
+        ("type", c_int),
+        ("buffer", c_void_p),
+        ("ne", c_int64 * 4),
+        ("nb", c_size_t * 4),
+        ("op", c_int),
+        ("op_params", c_int32 * 16),
+        ("flags", c_int32),
+        ("src", c_void_p * 10),
+        ("view_src", c_void_p),
+        ("view_offs", c_size_t),
+        ("data", c_void_p),
+        ("name", c_char * 64),
+        ("extra", c_void_p),
+        ("padding", c_char * 8),
+    )
+
+
+class BufferType(Structure):
+    _fields_ = tuple(
+        (name, c_void_p)
+        for name in (
+            "get_name",
+            "alloc_buffer",
+            "alloc_buffer_n",
+            "get_alignment",
+            "get_max_size",
+            "get_alloc_size",
+            "get_alloc_size_n",
+            "is_host",
+            "device",
+            "context",
+        )
+    )
+
+
+class BufferTypeOverride(Structure):
+    _fields_ = (("pattern", c_char_p), ("buffer_type", POINTER(BufferType)))
+
+
+class InitParams(Structure):
+    _fields_ = (("mem_size", c_size_t), ("mem_buffer", c_void_p), ("no_alloc", c_bool))
+
+
+GetName = CFUNCTYPE(c_void_p, c_void_p)
+AllocBufferN = CFUNCTYPE(c_void_p, c_void_p, POINTER(c_void_p), c_int)
+
+_PROTOTYPES = {
+    "ggml_backend_cpu_buffer_from_ptr": (c_void_p, c_void_p, c_size_t),
+    "ggml_backend_cpu_buffer_type": (POINTER(BufferType),),
+    "ggml_backend_cpu_reg": (POINTER(c_int),),  # Its first field is the API version.
+    "ggml_free": (None, c_void_p),
+    "ggml_init": (c_void_p, InitParams),
+    "ggml_mul_mat_id": (c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
+    "ggml_new_tensor_3d": (c_void_p, c_void_p, c_int, c_int64, c_int64, c_int64),
+    "ggml_get_data": (c_void_p, c_void_p),
+    "ggml_op_name": (c_char_p, c_int),
+    "ggml_set_name": (c_void_p, c_void_p, c_char_p),
+}
+
+
+def load() -> ctypes.CDLL:
+    """A handle of our own on libllama, through which the ggml that it links is found."""
+    library = ctypes.CDLL(llama_cpp.llama_cpp._lib._name)
+    for name, (result, *arguments) in _PROTOTYPES.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    return library

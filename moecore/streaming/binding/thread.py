@@ -1,0 +1,53 @@
+"""The thread on which llama.cpp runs.
+
+Python raises KeyboardInterrupt in the main thread at any bytecode, and ctypes swallows what a callback
+raises. On the main thread, Ctrl-C could thus skip a wait and let the graph compute on missing weights.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class EngineThread:
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any], threading.Event] | None] = (
+            SimpleQueue()
+        )
+        self._abandoned = threading.Event()
+        self._thread = threading.Thread(target=self._serve, name="moecore-engine", daemon=True)
+        self._thread.start()
+
+    def stop_if_abandoned(self) -> None:
+        """Ends the running call early if its caller has stopped waiting, as after Ctrl-C."""
+        if self._abandoned.is_set():
+            raise CancelledError
+
+    def call(self, function: Callable[[], T]) -> T:
+        future: Future[T] = Future()
+        abandoned = threading.Event()
+        try:
+            self._calls.put((function, future, abandoned))
+            return future.result()
+        finally:
+            abandoned.set()
+
+    def close(self, last_call: Callable[[], object]) -> None:
+        self._calls.put((last_call, Future(), threading.Event()))
+        self._calls.put(None)
+        # The garbage collector can get here on any thread, this one included.
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def _serve(self) -> None:
+        while call := self._calls.get():
+            function, future, self._abandoned = call
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                future.set_exception(error)
+            del call, function, future

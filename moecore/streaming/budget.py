@@ -1,0 +1,123 @@
+"""Shares a memory cap between what a run must have and the expert cache. Arithmetic only."""
+
+import logging
+
+from attrs import frozen
+
+from moecore.errors import CapTooSmallError, DoesNotFitError
+from moecore.model.layout import Layout
+from moecore.streaming.settings import Memory, Settings
+from moecore.streaming.windows import streamed_tensors, window_size
+from moecore.units import GIB, MIB, format_at_least, format_size
+
+_log = logging.getLogger(__name__)
+
+# Python's own growth, the chat template, logits in transit, and the huge page being cut up.
+_RUNNING_MARGIN = 24 * MIB
+_PER_THREAD = MIB
+_PER_VOCABULARY_ENTRY = 48
+_PER_SLICE = 400
+# llama.cpp's buffer for direct reads, and how its parsed header compares with the one on disk.
+_LOAD_STAGING = 64 * MIB
+_HEADER_GROWTH = 4
+# The process's size varies a little between runs, and a quoted cap must work the next time.
+_QUOTE_SLACK = 4 * MIB
+
+
+@frozen(kw_only=True)
+class Needs:
+    """A streamed run's memory, in bytes."""
+
+    process: int
+    """What the process holds before any weight is read, the vocabulary included."""
+    dense: int
+    context: int
+    working: int
+    """Untouched until the first batch runs."""
+    loading: int
+    """Freed again before the context is made."""
+    least_cache: int
+    full_cache: int
+
+    @classmethod
+    def of(
+        cls, model: Layout, settings: Settings, *, process: int, context: int, compute: int, vocabulary: int
+    ) -> "Needs":
+        experts = streamed_tensors(model)
+        streamed = {tensor.name for tensor in experts}
+        dense = [tensor.size for tensor in model.tensors if tensor.name not in streamed]
+        headers = {tensor.shard: tensor.offset for tensor in reversed(model.tensors)}
+        routed_per_batch = settings.batch * max(model.experts_per_token, 1)
+        return cls(
+            process=process,
+            dense=sum(dense),
+            context=context,
+            # Beside the compute buffer, the CPU backend keeps a copy of one input, at most half its size.
+            working=compute * 3 // 2
+            + _RUNNING_MARGIN
+            + _PER_THREAD * settings.threads
+            + _PER_VOCABULARY_ENTRY * vocabulary
+            + _PER_SLICE * sum(tensor.expert_count for tensor in experts),
+            loading=min(_LOAD_STAGING, max(dense, default=0)) + _HEADER_GROWTH * sum(headers.values()),
+            # A prompt can want every expert of a layer, but only one tensor's at a time.
+            least_cache=max(
+                (min(t.expert_count, routed_per_batch) * window_size(t) for t in experts), default=0
+            ),
+            full_cache=sum(tensor.expert_count * window_size(tensor) for tensor in experts),
+        )
+
+    def total(self, cache: int) -> int:
+        return self.process + self.dense + max(self.loading, self.context + self.working + cache)
+
+    def describe(self, cache: int) -> str:
+        parts = {
+            "dense weights": self.dense,
+            "context": self.context,
+            "expert cache": cache,
+            "program and working memory": self.total(cache) - self.dense - self.context - cache,
+        }
+        return ", ".join(f"{name} {format_size(size)}" for name, size in parts.items())
+
+
+def safely_free(available: int) -> int:
+    """Leaves the system a tenth of what is available, and at least 1 GiB or a quarter."""
+    return available - max(available // 10, min(GIB, available // 4))
+
+
+def choose_cap(name: str, needs: Needs, memory: Memory, available: int) -> int:
+    """The most that the process may hold. Refuses limits that cannot work, before any weight is read."""
+    ram, cache = memory.ram, memory.cache
+    if cache is not None and cache < needs.least_cache:
+        raise CapTooSmallError(
+            f"A cache of {format_size(cache)} is too small for {name}: it must hold the experts that one "
+            f"batch can need from one tensor.\n"
+            f"The least that works is --cache {format_at_least(needs.least_cache)}.",
+            needs.least_cache,
+        )
+    wanted_cache = needs.least_cache if cache is None else min(cache, needs.full_cache)
+    if ram is not None and ram < needs.total(wanted_cache):
+        least = needs.total(wanted_cache) + _QUOTE_SLACK
+        raise CapTooSmallError(
+            f"A cap of {format_size(ram)} is too small for {name} ({needs.describe(wanted_cache)}).\n"
+            f"The least that works is --ram {format_at_least(least)}. "
+            f"A smaller {'--ctx or --batch' if cache is None else '--cache or --ctx'} lowers it.",
+            least,
+        )
+    least = needs.total(needs.least_cache)
+    if least > needs.process + available:
+        raise DoesNotFitError(
+            f"{name} needs at least {format_size(least)} ({needs.describe(needs.least_cache)}), but only "
+            f"{format_size(needs.process + available)} is free.\n"
+            "Close other programs, lower --ctx, or use a smaller quantisation."
+        )
+    safe = max(needs.process + safely_free(available), least)
+    asked = needs.total(wanted_cache) if cache is not None else min(ram or 0, needs.total(needs.full_cache))
+    if asked > safe:
+        _log.warning("Only %s is safely free, so the run is capped there.", format_size(safe))
+    return safe if ram is None else min(ram, safe)
+
+
+def choose_cache(needs: Needs, memory: Memory, *, cap: int, resident: int) -> int:
+    """The cache's size, given what the process really holds once the model is loaded."""
+    room = cap - resident - needs.working
+    return max(needs.least_cache, min(room, needs.full_cache, memory.cache or needs.full_cache))

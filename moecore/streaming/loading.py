@@ -1,0 +1,118 @@
+"""Loads a model into the engine, streamed under a cap or resident."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from moecore import host
+from moecore.errors import EngineError, ModelError
+from moecore.model.layout import Layout
+from moecore.streaming import budget, windows
+from moecore.streaming.binding import abi, libc
+from moecore.streaming.binding.engine import Engine, Loading
+from moecore.streaming.binding.hooks import ExpertBuffer, GraphWatcher
+from moecore.streaming.pages import choose_pages
+from moecore.streaming.reads import choose_reader, open_for_direct_reads
+from moecore.streaming.runner import Runner
+from moecore.streaming.settings import Memory, Progress, Settings
+from moecore.streaming.store import ExpertStore
+from moecore.units import format_size
+
+_log = logging.getLogger(__name__)
+
+
+def load(model: Layout, settings: Settings, memory: Memory | None, on_progress: Progress | None) -> Runner:
+    """Streamed within `memory`, or resident if that is None."""
+    started, checked = time.perf_counter(), abi.check()
+    runner = Runner(model, settings)
+
+    def report(fraction: float) -> None:
+        runner.thread.stop_if_abandoned()
+        if on_progress:
+            on_progress(min(fraction, 1.0))
+
+    try:
+        if memory is None:
+            runner.thread.call(lambda: _load_resident(runner, report))
+        else:
+            runner.thread.call(lambda: _load_streamed(runner, checked, memory, report))
+        if on_progress:
+            on_progress(1.0)
+    except BaseException:
+        runner.close()
+        raise
+    runner.load_seconds = time.perf_counter() - started
+    return runner
+
+
+def _measure(runner: Runner) -> budget.Needs:
+    """Asks llama.cpp what it would allocate, without reading a weight."""
+    with closing(Engine(runner.model.shards[0], runner.settings)) as dry:
+        dry.load(Loading.DRY_RUN)
+        return budget.Needs.of(
+            runner.model,
+            runner.settings,
+            process=host.resident_bytes(),
+            context=dry.buffers.context,
+            compute=dry.buffers.compute,
+            vocabulary=dry.vocabulary.size,
+        )
+
+
+def _load_resident(runner: Runner, report: Callable[[float], None]) -> None:
+    needs, available = _measure(runner), host.available_bytes()
+    size = runner.model.tensor_bytes + needs.context + needs.working
+    fits = size <= budget.safely_free(available)
+    if not fits:
+        _log.warning(
+            "The resident run needs %s and only %s is safely free, so it goes through mmap. "
+            "That can take minutes to load and many seconds a token.",
+            format_size(size),
+            format_size(budget.safely_free(available)),
+        )
+    runner.engine.load(Loading.READ if fits else Loading.MMAP, report)
+
+
+def _load_streamed(runner: Runner, checked: abi.Abi, memory: Memory, report: Callable[[float], None]) -> None:
+    model, name, needs = runner.model, runner.model.shards[0].name, _measure(runner)
+    runner.cap = budget.choose_cap(name, needs, memory, host.available_bytes())
+    tensors = windows.streamed_tensors(model)
+    if not tensors:
+        _log.warning("%s has no routed experts, so all of it is held in memory.", name)
+        runner.engine.load(Loading.DIRECT, report)
+        return
+
+    try:
+        files = [runner.resources.enter_context(open_for_direct_reads(path)) for path in model.shards]
+    except OSError as error:
+        raise ModelError(f"{error.filename} cannot be read: {error.strerror}.\nCheck the file.") from error
+    space = _reserve(windows.address_space(tensors))
+    runner.resources.callback(libc.unmap, *space)
+    stacks = windows.place(tensors, space[0])
+    experts = ExpertBuffer(checked, stacks, space)
+    # llama.cpp's progress counts the experts, which it is not reading.
+    speed_up = model.tensor_bytes / max(needs.dense, 1)
+    runner.engine.load(
+        Loading.DIRECT, lambda done: report(done * speed_up), experts, GraphWatcher(checked, experts)
+    )
+
+    runner.cache_bytes = budget.choose_cache(needs, memory, cap=runner.cap, resident=host.resident_bytes())
+    most_windows = min(
+        runner.cache_bytes // min(stack.window_size for stack in stacks),
+        sum(tensor.expert_count for tensor in tensors),
+    )
+    pages = choose_pages(space, most_windows)
+    runner.resources.callback(pages.release_all)
+    reader = runner.resources.enter_context(closing(choose_reader()))
+    runner.store = ExpertStore(stacks, files, runner.cache_bytes, pages, reader)
+
+
+def _reserve(size: int) -> tuple[int, int]:
+    try:
+        return libc.map_zeros(size, writable=False), size
+    except OSError as error:
+        raise EngineError(
+            f"The system refused {format_size(size)} of address space for the experts: {error.strerror}.\n"
+            "Streaming needs a 64-bit system, and no `ulimit -v` below the model's size."
+        ) from error

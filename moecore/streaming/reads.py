@@ -1,0 +1,156 @@
+"""Reads experts from the model's files, straight into their windows."""
+
+import errno
+import logging
+import os
+from collections import deque
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from io import FileIO
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from moecore.errors import ReadError
+from moecore.streaming.binding import aio, libc
+from moecore.streaming.windows import PAGE, Stack
+
+_log = logging.getLogger(__name__)
+_READ_THREADS = 4
+
+
+class Read(NamedTuple):
+    file: FileIO
+    address: int
+    offset: int
+    needed: int
+    """Bytes up to the expert's end. The rest of the last page may lie past the end of the file."""
+    tensor: str
+
+    @classmethod
+    def of(cls, file: FileIO, stack: Stack, expert: int) -> "Read":
+        size = stack.tensor.bytes_per_expert
+        start = stack.tensor.offset + expert * size
+        return cls(file, stack.window(expert), start & -PAGE, start % PAGE + size, stack.tensor.name)
+
+    @property
+    def length(self) -> int:
+        return -(-self.needed & -PAGE)
+
+
+class Reader(Protocol):
+    def start(self, reads: Sequence[Read]) -> None: ...
+
+    def finish(self, reads: Iterable[Read]) -> None:
+        """Return once `reads` are in memory, or raise ReadError."""
+
+    def abandon(self) -> None:
+        """Return once nothing is being written to memory, whatever became of the reads."""
+
+    def close(self) -> None: ...
+
+
+def open_for_direct_reads(path: Path) -> FileIO:
+    """Bypasses the page cache, which would hold every expert a second time, outside the cap."""
+    direct = getattr(os, "O_DIRECT", 0)
+    try:
+        return FileIO(path, opener=lambda name, flags: os.open(name, flags | direct))
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+    _log.warning("The file system of %s refuses direct reads, so experts pass through the page cache.", path)
+    return FileIO(path)
+
+
+def choose_reader() -> Reader:
+    if os.environ.get("X_THREADS"):
+        return ThreadReader()
+    try:
+        return KernelReader(aio.AioQueue())
+    except OSError:
+        return ThreadReader()
+
+
+def read_now(read: Read) -> None:
+    target, done = libc.view(read.address, read.length), 0
+    while done < read.needed:
+        try:
+            count = os.preadv(read.file.fileno(), [target[done:]], read.offset + done)
+        except OSError as error:
+            raise ReadError(
+                f"Reading {read.tensor!r} from {read.file.name} failed at byte {read.offset + done:,}: "
+                f"{error.strerror}.\nCheck that the disk is connected and healthy, then run again."
+            ) from error
+        done += count
+        if done < read.needed and (not count or count % PAGE):
+            found = os.fstat(read.file.fileno()).st_size
+            raise ReadError(
+                f"{read.file.name} was cut short while in use (found {found:,} bytes, "
+                f"expected at least {read.offset + read.needed:,} for {read.tensor!r}).\n"
+                "Restore the file, then run again."
+            )
+
+
+class KernelReader:
+    """The kernel works through the reads in order, so no thread of ours competes with llama.cpp's."""
+
+    def __init__(self, queue: aio.AioQueue) -> None:
+        self._queue = queue
+        self._waiting: deque[Read] = deque()
+        self._in_flight: set[int] = set()
+        self._results: dict[int, int] = {}
+
+    def start(self, reads: Sequence[Read]) -> None:
+        self._waiting.extend(reads)
+        self._submit()
+
+    def finish(self, reads: Iterable[Read]) -> None:
+        for read in reads:
+            while read.address not in self._results:
+                self._collect()
+                self._submit()
+            if self._results.pop(read.address) < read.needed:
+                read_now(read)  # Completes a short or refused read, or says what is wrong.
+
+    def abandon(self) -> None:
+        self._waiting.clear()
+        while self._in_flight:
+            self._collect()
+        self._results.clear()
+
+    def close(self) -> None:
+        self._queue.close()
+
+    def _submit(self) -> None:
+        while count := min(len(self._waiting), aio.DEPTH - len(self._in_flight)):
+            reads = [self._waiting.popleft() for _ in range(count)]
+            taken = self._queue.submit([(r.file.fileno(), r.address, r.length, r.offset) for r in reads])
+            self._in_flight.update(read.address for read in reads[:taken])
+            self._results.update((read.address, 0) for read in reads[taken:])
+
+    def _collect(self) -> None:
+        for address, result in self._queue.collect():
+            self._in_flight.remove(address)
+            self._results[address] = result
+
+
+class ThreadReader:
+    """For systems without io_submit."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(_READ_THREADS, "moecore-read")
+        self._started: dict[int, Future[None]] = {}
+
+    def start(self, reads: Sequence[Read]) -> None:
+        for read in reads:
+            self._started[read.address] = self._pool.submit(read_now, read)
+
+    def finish(self, reads: Iterable[Read]) -> None:
+        for read in reads:
+            self._started.pop(read.address).result()
+
+    def abandon(self) -> None:
+        wait([future for future in self._started.values() if not future.cancel()])
+        self._started.clear()
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)

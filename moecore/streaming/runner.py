@@ -1,0 +1,88 @@
+"""A loaded model, stepped a batch at a time. Whatever can call back into Python runs on its own thread."""
+
+import weakref
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from moecore.errors import EngineError
+from moecore.model.layout import Layout
+from moecore.streaming.binding.engine import Engine
+from moecore.streaming.binding.thread import EngineThread
+from moecore.streaming.policy import Routes
+from moecore.streaming.settings import Sampling, Settings
+from moecore.streaming.store import Counters, ExpertStore
+
+
+class Runner:
+    """Made by `loading`. A resident run has no store and no cap."""
+
+    def __init__(self, model: Layout, settings: Settings) -> None:
+        self.model = model
+        self.settings = settings
+        self.engine = Engine(model.shards[0], settings)
+        self.thread = EngineThread()
+        self.resources = ExitStack()
+        """Released after the engine."""
+        self.store: ExpertStore | None = None
+        self.cap: int | None = None
+        self.cache_bytes = 0
+        self.load_seconds = 0.0
+        self.conversation: object | None = None
+        """Identifies the tokens now in the context. None once they cannot be continued."""
+        self._closer = weakref.finalize(self, _release, self.thread, self.engine, self.resources)
+        self._closer.atexit = False
+
+    @property
+    def closed(self) -> bool:
+        return not self._closer.alive
+
+    @property
+    def counters(self) -> Counters:
+        return self.store.counters if self.store else Counters()
+
+    def restart(self, sampling: Sampling) -> object:
+        self.thread.call(lambda: self.engine.restart(sampling))
+        self.conversation = object()
+        return self.conversation
+
+    def step(self, tokens: Sequence[int]) -> tuple[bytes, int]:
+        """Append `tokens`. Returns the logits that follow them, and the token sampled from those."""
+        try:
+            return self.thread.call(lambda: self._step(tokens))
+        except BaseException:
+            self.conversation = None
+            raise
+
+    def close(self) -> None:
+        self.conversation = None
+        self._closer()
+
+    def _step(self, tokens: Sequence[int]) -> tuple[bytes, int]:
+        for start in range(0, len(tokens), self.settings.batch):
+            self.thread.stop_if_abandoned()
+            self._evaluate(tokens[start : start + self.settings.batch])
+        return self.engine.logits(), self.engine.sample()
+
+    def _evaluate(self, batch: Sequence[int]) -> None:
+        store = self.store
+        if store is None:
+            self.engine.evaluate(batch)
+            return
+
+        def require(stack: int, routes: Routes) -> None:
+            self.thread.stop_if_abandoned()
+            store.require(stack, routes)
+
+        try:
+            with store.batch(len(batch)):
+                self.engine.evaluate(batch, require)
+        except OSError as error:
+            raise EngineError(
+                f"The system refused memory for the expert cache: {error.strerror}.\nTry a smaller --ram."
+            ) from error
+
+
+def _release(thread: EngineThread, engine: Engine, resources: ExitStack) -> None:
+    # Queued behind any call that Ctrl-C left running.
+    resources.callback(engine.close)
+    thread.close(resources.close)

@@ -1,0 +1,103 @@
+"""The public way to run a model."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from moecore.errors import EngineError, InputError
+from moecore.model.layout import Layout
+from moecore.model.opening import StrPath, open_model
+from moecore.streaming.generation import Generation
+from moecore.streaming.prompts import encode_prompt
+from moecore.streaming.settings import MAX_CONTEXT, Memory, Progress, Sampling, Settings, in_range
+
+if TYPE_CHECKING:
+    from moecore.streaming.runner import Runner
+
+
+class Session:
+    """A loaded model, from `moecore.stream`. It produces one answer at a time, for one thread."""
+
+    def __init__(self, runner: "Runner") -> None:
+        self._runner = runner
+
+    @property
+    def ram(self) -> int | None:
+        """The cap in force, in bytes, or None for a resident run."""
+        return self._runner.cap
+
+    @property
+    def cache(self) -> int:
+        """The size that the expert cache may reach, in bytes."""
+        return self._runner.cache_bytes
+
+    def generate(
+        self,
+        prompt: str | Sequence[int],
+        *,
+        max_tokens: int | None = None,
+        temperature: float = 0.0,
+        seed: int | None = None,
+        raw: bool = False,
+    ) -> Generation:
+        """Answer `prompt` from an empty context. The expert cache stays warm between calls.
+
+        Text goes through the model's chat template, if it has one, unless `raw`. Token ids go in as they are.
+        """
+        if self._runner.closed:
+            raise InputError("This session is closed.\nOpen another with moecore.stream.")
+        if max_tokens is not None:
+            in_range("The number of tokens", max_tokens, 1, MAX_CONTEXT)
+        tokens = encode_prompt(self._runner, prompt, raw=raw)
+        return Generation(self._runner, tokens, max_tokens, Sampling(temperature, seed))
+
+    def close(self) -> None:
+        self._runner.close()
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def stream(
+    model: Layout | StrPath,
+    *,
+    ram: int | str | None = None,
+    cache: int | str | None = None,
+    context: int | str | None = None,
+    batch: int | None = None,
+    threads: int | None = None,
+    resident: bool = False,
+    on_progress: Progress | None = None,
+) -> Session:
+    """Load a model's dense weights, and leave its experts on disk until the router asks for them.
+
+    `ram` caps the whole process and defaults to what is safely free; `cache` sets the expert cache alone.
+    `resident` ignores both and gives the reference run: stock llama.cpp with every weight loaded.
+    `on_progress` gets the share loaded so far, from 0 to 1, possibly on another thread.
+    """
+    layout = as_layout(model)
+    settings, memory = Settings.choose(layout, context, batch, threads), Memory(ram, cache)
+    return Session(load(layout, settings, None if resident else memory, on_progress))
+
+
+def as_layout(model: Layout | StrPath) -> Layout:
+    return model if isinstance(model, Layout) else open_model(model)
+
+
+def load(model: Layout, settings: Settings, memory: Memory | None, on_progress: Progress | None) -> "Runner":
+    """Imports the engine, which is an optional install, only now."""
+    if sys.platform == "win32":
+        raise EngineError("Streaming does not work on Windows itself.\nRun moecore under WSL2.")
+    try:
+        import llama_cpp  # noqa: F401
+    except (ImportError, OSError, RuntimeError, AttributeError) as error:
+        raise EngineError(
+            f"Running a model needs llama-cpp-python, which could not be imported: {error}\n"
+            "Install moecore with its `run` extra. In the checkout: pip install '.[run]'"
+        ) from error
+    from moecore.streaming import loading
+
+    return loading.load(model, settings, memory, on_progress)
