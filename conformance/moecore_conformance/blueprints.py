@@ -25,6 +25,22 @@ class Dimensions:
     context: int = 4096
 
 
+TINY = Dimensions()
+GPT_OSS_120B = Dimensions(
+    layers=36,
+    width=2880,
+    heads=64,
+    kv_heads=8,
+    head_width=64,
+    experts=128,
+    experts_per_token=4,
+    expert_width=2880,
+    vocabulary=201088,
+    window=128,
+    context=131072,
+)
+
+
 @frozen
 class Part:
     name: str
@@ -46,7 +62,7 @@ class Blueprint:
         self.parts.append(Part(name, shape, role))
 
 
-def blueprint(architecture: str, size: Dimensions) -> Blueprint:
+def blueprint(architecture: str, size: Dimensions = TINY) -> Blueprint:
     """An architecture without a recipe of its own gets the standard one."""
     plan = Blueprint(architecture, size)
     plan.keys = {
@@ -118,6 +134,7 @@ def _gemma4(plan: Blueprint) -> None:
         "attention.value_length_swa": size.head_width,
         "attention.sliding_window": size.window,
         "attention.sliding_window_pattern": slides,
+        "rope.dimension_count_swa": size.head_width,
         "attention.shared_kv_layers": int(size.layers % 3 == 1),
     }
     plan.add("rope_freqs.weight", "other", 2 * size.head_width)

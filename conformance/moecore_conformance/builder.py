@@ -36,10 +36,13 @@ def random_weights(part: Part, kind: Type) -> Iterable[NDArray[np.generic]]:
     yield gguf.quantize(values, kind)
 
 
+def build_demo(path: Path) -> Path:
+    return build(path, blueprint("qwen3moe", _DEMO))
+
+
 def build(
     path: Path,
-    architecture: str,
-    size: Dimensions | None = None,
+    plan: Blueprint,
     *,
     expert_types: Sequence[Type] = (Type.Q8_0,),
     weights: Weights | None = random_weights,
@@ -49,34 +52,13 @@ def build(
 
     Without `weights` the file is sparse: a true header of any size that takes no disk space.
     """
-    return write(
-        path,
-        blueprint(architecture, size or Dimensions()),
-        expert_types=expert_types,
-        weights=weights,
-        tensors_per_shard=tensors_per_shard,
-    )
-
-
-def build_demo(path: Path) -> Path:
-    return build(path, "qwen3moe", _DEMO)
-
-
-def write(
-    path: Path,
-    plan: Blueprint,
-    *,
-    expert_types: Sequence[Type] = (Type.Q8_0,),
-    weights: Weights | None = random_weights,
-    tensors_per_shard: int = 0,
-) -> Path:
     split = tensors_per_shard > 0
     writer = gguf.GGUFWriter(
         path, plan.architecture, split_max_tensors=tensors_per_shard, small_first_shard=split
     )
     writer.add_name(f"{plan.architecture} stand-in")
     for key, value in plan.keys.items():
-        kind = gguf.GGUFValueType.UINT32 if isinstance(value, int) else gguf.GGUFValueType.get_type(value)
+        kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
         writer.add_key_value(f"{plan.architecture}.{key}", value, kind)
     _add_vocabulary(writer, plan.size.vocabulary)
 

@@ -2,11 +2,13 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 
 from moecore import host
 from moecore.errors import EngineError, ModelError
+from moecore.model.files import read_header
+from moecore.model.header import TensorInfo
 from moecore.model.layout import Layout
 from moecore.streaming import budget, windows
 from moecore.streaming.binding import abi, libc
@@ -25,6 +27,7 @@ _log = logging.getLogger(__name__)
 def load(model: Layout, settings: Settings, memory: Memory | None, on_progress: Progress | None) -> Runner:
     """Streamed within `memory`, or resident if that is None."""
     started, checked = time.perf_counter(), abi.check()
+    _check_unchanged(model)
     runner = Runner(model, settings)
 
     def report(fraction: float) -> None:
@@ -44,6 +47,16 @@ def load(model: Layout, settings: Settings, memory: Memory | None, on_progress: 
         raise
     runner.load_seconds = time.perf_counter() - started
     return runner
+
+
+def _check_unchanged(model: Layout) -> None:
+    """llama.cpp reads the header anew, while experts are read at the offsets in `model`."""
+
+    def places(tensors: Iterable[TensorInfo]) -> list[tuple[object, ...]]:
+        return [(tensor.name, tensor.shard, tensor.offset, tensor.size) for tensor in tensors]
+
+    if places(read_header(model.shards[0]).tensors) != places(model.tensors):
+        raise ModelError(f"{model.shards[0]} has changed since it was opened.\nOpen it again.")
 
 
 def _measure(runner: Runner) -> budget.Needs:

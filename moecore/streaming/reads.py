@@ -62,8 +62,6 @@ def open_for_direct_reads(path: Path) -> FileIO:
 
 
 def choose_reader() -> Reader:
-    if os.environ.get("X_THREADS"):
-        return ThreadReader()
     try:
         return KernelReader(aio.AioQueue())
     except OSError:

@@ -81,7 +81,7 @@ def _check_same_experts(tensor: ggml.Tensor, stack: Stack) -> None:
     if found != expected:
         raise EngineError(
             f"llama.cpp sees {stack.tensor.name!r} as {found[0]} experts of {found[1]} bytes (expected "
-            f"{expected[0]} of {expected[1]}).\nIf the file changed after it was opened, open it again."
+            f"{expected[0]} of {expected[1]}).\nThis architecture cannot be streamed yet."
         )
 
 

@@ -1,0 +1,46 @@
+import importlib.util
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+import prepare
+from moecore_conformance.blueprints import blueprint
+from moecore_conformance.builder import build
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+@pytest.fixture(autouse=True)
+def _no_user_registry(monkeypatch):
+    monkeypatch.delenv("MOECORE_REGISTRY", raising=False)
+
+
+@pytest.fixture(scope="session")
+def engine():
+    if not importlib.util.find_spec("llama_cpp"):
+        missing("llama-cpp-python is not installed: pip install '.[run]'")
+
+
+@pytest.fixture(scope="session", params=prepare.GRANITE)
+def granite(request, engine):
+    path = prepare.GRANITE[request.param]
+    if not path.exists():
+        missing(f"{path} is missing: python tests/prepare.py")
+    return path
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("tiny") / "tiny.gguf", blueprint("qwen3moe"))
+
+
+@pytest.fixture
+def tiny_copy(tiny, tmp_path):
+    return shutil.copy(tiny, tmp_path / "copy.gguf")

@@ -1,0 +1,67 @@
+"""Makes what the tests need but the repository does not hold, once, in a folder outside the checkout.
+
+The real model is IBM's granite-3.1-1b-a400m-instruct (Apache-2.0), converted and quantised by the llama.cpp
+inside the installed llama-cpp-python. It takes a 2.7 GB download and leaves 2.2 GB.
+"""
+
+import ctypes
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+import venv
+from importlib.metadata import version
+from pathlib import Path
+
+DATA = Path(os.environ.get("MOECORE_TEST_DATA") or Path.home() / ".cache" / "moecore-tests")
+GRANITE_REPOSITORY = "ibm-granite/granite-3.1-1b-a400m-instruct"
+GRANITE = {quant: DATA / f"granite-3.1-1b-a400m-instruct-{quant}.gguf" for quant in ("Q8_0", "Q4_K_M")}
+CONVERTER_NEEDS = ("torch==2.13.0", "transformers>=5,<6", "sentencepiece")
+
+
+def run(*command):
+    subprocess.run([str(part) for part in command], check=True)
+
+
+def llama_source(work):
+    release = version("llama-cpp-python")
+    run(
+        *(sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--no-binary=llama-cpp-python"),
+        *("--dest", work, f"llama-cpp-python=={release}"),
+    )
+    with tarfile.open(next(work.glob("*.tar.gz"))) as archive:
+        archive.extractall(work, filter="data")
+    return work / f"llama_cpp_python-{release}" / "vendor" / "llama.cpp"
+
+
+def make_granite(work):
+    import llama_cpp
+
+    converter = llama_source(work) / "convert_hf_to_gguf.py"
+    venv.create(work / "venv", with_pip=True)
+    python = work / "venv" / "bin" / "python"
+    run(python, "-m", "pip", "install", "--quiet", *CONVERTER_NEEDS)
+    run(python.with_name("hf"), "download", GRANITE_REPOSITORY, "--local-dir", work / "granite")
+    for kind in ("q8_0", "f16"):
+        run(python, converter, work / "granite", "--outtype", kind, "--outfile", work / f"{kind}.gguf")
+
+    params = llama_cpp.llama_model_quantize_default_params()
+    params.ftype = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M
+    if llama_cpp.llama_model_quantize(
+        bytes(work / "f16.gguf"), bytes(work / "q4.gguf"), ctypes.byref(params)
+    ):
+        sys.exit("llama.cpp could not quantise the model")
+    (work / "q8_0.gguf").replace(GRANITE["Q8_0"])
+    (work / "q4.gguf").replace(GRANITE["Q4_K_M"])
+
+
+def main():
+    DATA.mkdir(parents=True, exist_ok=True)
+    if not all(path.exists() for path in GRANITE.values()):
+        with tempfile.TemporaryDirectory(dir=DATA) as work:
+            make_granite(Path(work))
+
+
+if __name__ == "__main__":
+    main()

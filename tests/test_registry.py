@@ -1,0 +1,152 @@
+import subprocess
+import sys
+
+import pytest
+
+import moecore
+from moecore_conformance.blueprints import blueprint
+from moecore_conformance.builder import build
+
+LINE = "novelmoe: {plugin: qwen3moe}\n"
+PLUGIN = """
+import moecore
+
+@moecore.hookimpl
+def describe_architecture():
+    return moecore.Architecture(routed=["ffn_up_exps"])
+"""
+
+
+@pytest.fixture(scope="module")
+def novel(tmp_path_factory):
+    plan = blueprint("novelmoe")
+    plan.keys["attention.sliding_window"] = 16
+    return build(tmp_path_factory.mktemp("novel") / "novel.gguf", plan, weights=None)
+
+
+@pytest.fixture
+def registry(tmp_path):
+    def write(content):
+        path = tmp_path / "mine.yaml"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Lays out a package as pip would."""
+
+    def install_package(package, plugin, source):
+        (tmp_path / f"{package}.py").write_text(source)
+        info = tmp_path / f"{package}-1.0.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(f"Name: {package}\nVersion: 1.0\n")
+        (info / "entry_points.txt").write_text(f"[moecore]\n{plugin} = {package}\n")
+        monkeypatch.syspath_prepend(tmp_path)
+        sys.modules.pop(package, None)
+
+    return install_package
+
+
+def test_unlisted_architecture_works_and_prints_a_line_that_works(novel, registry):
+    assumed = moecore.open(novel)
+    assert (assumed.plugin, assumed.expert_count) == (None, 16)
+    listed = moecore.open(novel, registry=registry(assumed.warnings[0].splitlines()[-1]))
+    assert (listed.plugin, listed.warnings, listed.tensors) == ("qwen3moe", (), assumed.tensors)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        LINE.encode("utf-8-sig"),
+        LINE.encode("utf-16"),
+        "# mine\r\n\r\n" + LINE.replace("\n", "  # same layout\r\n"),
+        "---\nnovelmoe:\n  plugin: 'qwen3moe'",
+    ],
+)
+def test_files_as_editors_save_them(content, novel, registry):
+    assert moecore.open(novel, registry=registry(content)).plugin == "qwen3moe"
+
+
+@pytest.mark.parametrize("content", ["", "# nothing yet\n", "---\n"])
+def test_empty_files_add_nothing(content, tiny, registry):
+    assert moecore.open(tiny, registry=registry(content)).plugin == "qwen3moe"
+
+
+def test_later_files_win(tiny, tmp_path, registry, monkeypatch):
+    monkeypatch.setenv("MOECORE_REGISTRY", str(registry("qwen3moe: {plugin: qwen2moe}")))
+    assert moecore.open(tiny).plugin == "qwen2moe"
+    (tmp_path / "last.yaml").write_text("qwen3moe: {plugin: qwen3moe}")
+    assert moecore.open(tiny, registry=[tmp_path / "last.yaml"]).plugin == "qwen3moe"
+
+
+def test_a_declared_option_reaches_the_plugin(novel, registry):
+    model = moecore.open(novel, registry=registry("novelmoe: {plugin: gpt_oss, window_period: 4}"))
+    assert [layer.context.window for layer in model.layers] == [16, 16, 16, None]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("novelmoe: {plugin: qwen3moe, shared: 1}", "line 1, sets 'shared', which .* does not declare"),
+        ("novelmoe: {plugin: gpt_oss, window_period: two}", "expected a value like 2"),
+        ("\nnovelmoe: {plugin: qwen9}", "line 2, names the plugin 'qwen9', which is not installed"),
+        ("novelmoe: qwen3moe", "names no plugin"),
+        ("novelmoe: {plugin:qwen3moe}", "names no plugin"),
+        (LINE + LINE, "line 2, lists 'novelmoe' a second time"),
+        ("- novelmoe", "list or plain text"),
+        ("novelmoe: {plugin: qwen3moe", "not valid YAML"),
+        (b"\xff\x00\x01", "not valid YAML"),
+        pytest.param("#" * 2**21, "too large", id="huge"),
+    ],
+)
+def test_faulty_lines(content, message, novel, registry):
+    with pytest.raises(moecore.RegistryError, match=f"mine.yaml.*{message}"):
+        moecore.open(novel, registry=registry(content))
+
+
+def test_missing_file(tiny, tmp_path):
+    with pytest.raises(moecore.RegistryError, match=r"absent\.yaml cannot be read"):
+        moecore.open(tiny, registry=tmp_path / "absent.yaml")
+
+
+def test_a_strangers_plugin_is_found_by_entry_point(novel, registry, install):
+    install("stranger", "strange", PLUGIN)
+    model = moecore.open(novel, registry=registry("novelmoe: {plugin: strange}"))
+    assert {t.name.split(".")[2] for t in model.tensors if t.role is moecore.Role.EXPERT} == {"ffn_up_exps"}
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import no_such_module", "no_such_module"),
+        (PLUGIN.replace("describe_architecture", "describe"), "unknown hook 'describe'"),
+        (PLUGIN.replace("return", "_ ="), "gave None"),
+        (PLUGIN.replace('["ffn_up_exps"]', '"ffn_up_exps"'), "found the string"),
+        (
+            PLUGIN.replace('routed=["ffn_up_exps"]', "layer_context=lambda model, layer: 1 / 0"),
+            "ZeroDivision",
+        ),
+    ],
+)
+def test_a_broken_plugin_is_named_and_stops_no_other(source, message, novel, tiny, registry, install):
+    install("broken", "broken", source)
+    path = registry("novelmoe: {plugin: broken}")
+    with pytest.raises(moecore.RegistryError, match=f"plugin 'broken' failed.*{message}"):
+        moecore.open(novel, registry=path)
+    assert moecore.open(tiny, registry=path).plugin == "qwen3moe"
+
+
+def test_two_plugins_of_one_name(tiny, install):
+    install("impostor", "qwen3moe", PLUGIN)
+    with pytest.raises(moecore.RegistryError, match="by impostor and by moecore"):
+        moecore.open(tiny)
+
+
+def test_importing_moecore_loads_no_plugin_and_no_heavy_package():
+    code = (
+        "import sys, moecore; print(*{'moecore_plugins', 'llama_cpp', 'numpy', 'typer'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
