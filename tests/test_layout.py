@@ -23,7 +23,9 @@ def sparse(tmp_path, architecture, size, *types):
 
 def test_published_figures_of_gpt_oss_120b(tmp_path):
     model = sparse(tmp_path, "gpt-oss", GPT_OSS_120B, Type.MXFP4)
-    assert (len(model.tensors), round(model.tensor_bytes / MIB, 2)) == (687, 60438.49)
+    assert len(model.tensors) == 687
+    # The published shapes add up to 0.02 MiB less than the published total.
+    assert model.tensor_bytes / MIB == pytest.approx(60438.49, abs=0.03)
     assert model.layers[0].bytes_per_expert == 13_219_200 + 34_560
     assert model.expert_bytes_per_token == 1_908_541_440
     assert [layer.context.window for layer in model.layers] == [128, None] * 18

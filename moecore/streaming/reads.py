@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from io import FileIO
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -96,6 +97,7 @@ class KernelReader:
         self._waiting: deque[Read] = deque()
         self._in_flight: set[int] = set()
         self._results: dict[int, int] = {}
+        self._tensor = ""
 
     def start(self, reads: Sequence[Read]) -> None:
         self._waiting.extend(reads)
@@ -119,8 +121,17 @@ class KernelReader:
         self._queue.close()
 
     def _submit(self) -> None:
-        while count := min(len(self._waiting), aio.DEPTH - len(self._in_flight)):
-            reads = [self._waiting.popleft() for _ in range(count)]
+        """One tensor's reads at a time. A disk serves all that it holds together, so a later tensor's
+        reads would delay those that compute is waiting for."""
+        while self._waiting:
+            if not self._in_flight:
+                self._tensor = self._waiting[0].tensor
+            due = takewhile(lambda read: read.tensor == self._tensor, self._waiting)
+            reads = list(islice(due, aio.DEPTH - len(self._in_flight)))
+            if not reads:
+                break
+            for _ in reads:
+                self._waiting.popleft()
             taken = self._queue.submit([(r.file.fileno(), r.address, r.length, r.offset) for r in reads])
             self._in_flight.update(read.address for read in reads[:taken])
             self._results.update((read.address, 0) for read in reads[taken:])
