@@ -16,8 +16,9 @@ from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
 
 from benchmarks.traces import Visit
-from moecore_conformance.blueprints import GPT_OSS_120B, Part, blueprint
+from moecore_conformance.blueprints import Part, blueprint
 from moecore_conformance.builder import build
+from moecore_conformance.published import GPT_OSS_120B
 
 FIRST_TOKEN = 1000
 POSITIONS = 512

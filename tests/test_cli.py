@@ -6,8 +6,9 @@ import sys
 import gguf
 import pytest
 
-from moecore_conformance.blueprints import GPT_OSS_120B, blueprint
+from moecore_conformance.blueprints import blueprint
 from moecore_conformance.builder import build
+from moecore_conformance.published import GPT_OSS_120B
 from support import cli, write_gguf
 
 RUN_KEYS = {

@@ -23,22 +23,15 @@ class Dimensions:
     vocabulary: int = 512
     window: int = 16
     context: int = 4096
+    dense_layers: int = 1
+    """Before the first with experts, in architectures that have such."""
+    dense_width: int = 192
+    full_attention_period: int = 3
+    next_token_layers: int = 1
+    """Counted in `layers`, in architectures that have them."""
 
 
 TINY = Dimensions()
-GPT_OSS_120B = Dimensions(
-    layers=36,
-    width=2880,
-    heads=64,
-    kv_heads=8,
-    head_width=64,
-    experts=128,
-    experts_per_token=4,
-    expert_width=2880,
-    vocabulary=201088,
-    window=128,
-    context=131072,
-)
 
 
 @frozen
@@ -96,6 +89,10 @@ def _standard(plan: Blueprint) -> None:
     for block in _blocks(plan):
         _norms(plan, block, "attn_norm", "ffn_norm")
         _attention(plan, block, head_norms=gguf.MODEL_TENSOR.ATTN_Q_NORM in optional)
+        if not plan.size.experts:
+            plan.keys["feed_forward_length"] = plan.size.dense_width
+            _feed_forward(plan, block, "", "feed_forward", plan.size.dense_width)
+            continue
         _experts(plan, block)
         if gguf.MODEL_TENSOR.FFN_UP_SHEXP in optional:
             plan.keys["expert_shared_feed_forward_length"] = plan.size.shared_width
@@ -120,35 +117,116 @@ def _gpt_oss(plan: Blueprint) -> None:
 
 
 def _gemma4(plan: Blueprint) -> None:
-    """Every third layer has full attention with wider, fewer heads. The last shares a cache."""
-    size = plan.size
-    slides = [layer % 3 != 2 for layer in range(size.layers)]
-    kv_heads = [size.kv_heads if sliding else max(size.kv_heads // 2, 1) for sliding in slides]
+    """Layers with full attention have wider, fewer heads. One past the last period shares a cache."""
+    size, period = plan.size, plan.size.full_attention_period
+    slides = [(layer + 1) % period != 0 for layer in range(size.layers)]
+    kv_heads = [size.kv_heads if sliding else max(size.kv_heads // 4, 1) for sliding in slides]
+    full_head = max(2 * size.head_width, 128)
     plan.keys |= {
         "feed_forward_length": size.shared_width,
         "embedding_length_per_layer_input": 0,
         "attention.head_count_kv": kv_heads,
-        "attention.key_length": 4 * size.head_width,
-        "attention.value_length": 4 * size.head_width,
+        "attention.key_length": full_head,
+        "attention.value_length": full_head,
         "attention.key_length_swa": size.head_width,
         "attention.value_length_swa": size.head_width,
         "attention.sliding_window": size.window,
         "attention.sliding_window_pattern": slides,
         "rope.dimension_count_swa": size.head_width,
-        "attention.shared_kv_layers": int(size.layers % 3 == 1),
+        "attention.shared_kv_layers": int(size.layers % period == 1),
     }
-    plan.add("rope_freqs.weight", "other", 2 * size.head_width)
+    plan.add("rope_freqs.weight", "other", full_head // 2)
     for block, sliding, heads in zip(_blocks(plan), slides, kv_heads, strict=True):
         _norms(plan, block, "attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm")
         _norms(plan, block, "pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2")
-        _attention(plan, block, head_norms=True, kv_heads=heads, widen=1 if sliding else 4)
+        _attention(plan, block, head_norms=True, kv_heads=heads, head=None if sliding else full_head)
         _shared_expert(plan, block, "")
         _experts(plan, block, fused=True)
         plan.add(f"{block}.ffn_gate_inp.scale", "router", size.width)
         plan.add(f"{block}.ffn_down_exps.scale", "expert_extra", size.experts)
 
 
-RECIPES: dict[str, Callable[[Blueprint], None]] = {"gpt-oss": _gpt_oss, "gemma4": _gemma4}
+def _deepseek2(plan: Blueprint) -> None:
+    """Multi-head latent attention, with the published ratios between its widths."""
+    size, head = plan.size, plan.size.head_width
+    rotary, latent, query_rank = max(head // 2, 32), 4 * head, 12 * head
+    plan.keys |= {
+        "feed_forward_length": size.dense_width,
+        "leading_dense_block_count": size.dense_layers,
+        "expert_shared_count": 1,
+        "rope.dimension_count": rotary,
+        "attention.head_count_kv": 1,
+        "attention.q_lora_rank": query_rank,
+        "attention.kv_lora_rank": latent,
+        "attention.key_length": latent + rotary,
+        "attention.value_length": latent,
+        "attention.key_length_mla": head + rotary,
+        "attention.value_length_mla": head,
+    }
+    plan.add("output.weight", "output", size.vocabulary, size.width)
+    for layer, block in enumerate(_blocks(plan)):
+        _norms(plan, block, "attn_norm", "ffn_norm")
+        plan.add(f"{block}.attn_q_a_norm.weight", "norm", query_rank)
+        plan.add(f"{block}.attn_kv_a_norm.weight", "norm", latent)
+        plan.add(f"{block}.attn_q_a.weight", "attention", query_rank, size.width)
+        plan.add(f"{block}.attn_q_b.weight", "attention", size.heads * (head + rotary), query_rank)
+        plan.add(f"{block}.attn_kv_a_mqa.weight", "attention", latent + rotary, size.width)
+        plan.add(f"{block}.attn_k_b.weight", "attention", size.heads, latent, head)
+        plan.add(f"{block}.attn_v_b.weight", "attention", size.heads, head, latent)
+        plan.add(f"{block}.attn_output.weight", "attention", size.width, size.heads * head)
+        if layer < size.dense_layers:
+            _feed_forward(plan, block, "", "feed_forward", size.dense_width)
+        else:
+            _experts(plan, block)
+            _feed_forward(plan, block, "_shexp", "shared_expert", size.expert_width)
+
+
+def _qwen35moe(plan: Blueprint) -> None:
+    """Recurrent layers between gated attention ones, then next-token blocks."""
+    size, state = plan.size, max(plan.size.head_width // 2, 32)
+    keys, values = size.heads * state, 2 * size.heads * state
+    plan.keys |= {
+        "nextn_predict_layers": size.next_token_layers,
+        "expert_shared_feed_forward_length": size.shared_width,
+        "full_attention_interval": size.full_attention_period,
+        "rope.dimension_sections": [size.head_width // 8] * 4,
+        "ssm.conv_kernel": 4,
+        "ssm.inner_size": values,
+        "ssm.state_size": state,
+        "ssm.time_step_rank": 2 * size.heads,
+        "ssm.group_count": size.heads,
+    }
+    plan.add("output.weight", "output", size.vocabulary, size.width)
+    for layer, block in enumerate(_blocks(plan)):
+        predicts = layer >= size.layers - size.next_token_layers
+        _norms(plan, block, "attn_norm", "post_attention_norm")
+        if predicts or (layer + 1) % size.full_attention_period == 0:
+            _attention(plan, block, head_norms=True, gated=True)
+        else:
+            plan.add(f"{block}.attn_qkv.weight", "attention", 2 * keys + values, size.width)
+            plan.add(f"{block}.attn_gate.weight", "attention", values, size.width)
+            plan.add(f"{block}.ssm_conv1d.weight", "recurrent", 2 * keys + values, 4)
+            plan.add(f"{block}.ssm_dt.bias", "recurrent", 2 * size.heads)
+            plan.add(f"{block}.ssm_a", "recurrent", 2 * size.heads)
+            plan.add(f"{block}.ssm_beta.weight", "recurrent", 2 * size.heads, size.width)
+            plan.add(f"{block}.ssm_alpha.weight", "recurrent", 2 * size.heads, size.width)
+            plan.add(f"{block}.ssm_norm.weight", "norm", state)
+            plan.add(f"{block}.ssm_out.weight", "recurrent", size.width, values)
+        _experts(plan, block)
+        _shared_expert(plan, block, "_shexp")
+        plan.add(f"{block}.ffn_gate_inp_shexp.weight", "shared_expert", size.width)
+        if predicts:
+            plan.add(f"{block}.nextn.eh_proj.weight", "other", size.width, 2 * size.width)
+            plan.add(f"{block}.nextn.enorm.weight", "other", size.width)
+            plan.add(f"{block}.nextn.hnorm.weight", "other", size.width)
+
+
+RECIPES: dict[str, Callable[[Blueprint], None]] = {
+    "deepseek2": _deepseek2,
+    "gemma4": _gemma4,
+    "gpt-oss": _gpt_oss,
+    "qwen35moe": _qwen35moe,
+}
 
 
 def _blocks(plan: Blueprint) -> list[str]:
@@ -161,11 +239,17 @@ def _norms(plan: Blueprint, block: str, *stems: str) -> None:
 
 
 def _attention(
-    plan: Blueprint, block: str, *, head_norms: bool = False, kv_heads: int | None = None, widen: int = 1
+    plan: Blueprint,
+    block: str,
+    *,
+    head_norms: bool = False,
+    gated: bool = False,
+    kv_heads: int | None = None,
+    head: int | None = None,
 ) -> None:
     size = plan.size
-    head = size.head_width * widen
-    plan.add(f"{block}.attn_q.weight", "attention", size.heads * head, size.width)
+    head = head or size.head_width
+    plan.add(f"{block}.attn_q.weight", "attention", size.heads * head * (1 + gated), size.width)
     for stem in ("attn_k", "attn_v"):
         plan.add(f"{block}.{stem}.weight", "attention", (kv_heads or size.kv_heads) * head, size.width)
     plan.add(f"{block}.attn_output.weight", "attention", size.width, size.heads * head)
@@ -184,7 +268,10 @@ def _experts(plan: Blueprint, block: str, *, fused: bool = False) -> None:
 
 
 def _shared_expert(plan: Blueprint, block: str, ending: str) -> None:
-    size = plan.size
-    plan.add(f"{block}.ffn_down{ending}.weight", "shared_expert", size.width, size.shared_width)
+    _feed_forward(plan, block, ending, "shared_expert", plan.size.shared_width)
+
+
+def _feed_forward(plan: Blueprint, block: str, ending: str, role: str, width: int) -> None:
+    plan.add(f"{block}.ffn_down{ending}.weight", role, plan.size.width, width)
     for stem in ("ffn_gate", "ffn_up"):
-        plan.add(f"{block}.{stem}{ending}.weight", "shared_expert", size.shared_width, size.width)
+        plan.add(f"{block}.{stem}{ending}.weight", role, width, plan.size.width)

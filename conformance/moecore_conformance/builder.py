@@ -26,6 +26,8 @@ def random_weights(part: Part, kind: Type) -> Iterable[NDArray[np.generic]]:
     values = np.random.default_rng(zlib.crc32(part.name.encode())).standard_normal(part.shape, np.float32)
     if part.name == "output_norm.weight":
         values = np.sign(values)  # Or tied embeddings would predict the last token for ever.
+    elif part.name.endswith(".ssm_a"):
+        values = -np.abs(values)  # A state must decay.
     elif part.role in ("norm", "other") or part.name.endswith(".scale"):
         values /= 10
         values += 1
@@ -88,7 +90,7 @@ def build(
 
 def _dense_type(part: Part) -> Type:
     is_matrix = len(part.shape) > 1 and part.name.endswith(".weight") and part.role != "router"
-    return Type.Q8_0 if is_matrix else Type.F32
+    return Type.Q8_0 if is_matrix and part.shape[-1] % 32 == 0 else Type.F32
 
 
 def _add_vocabulary(writer: gguf.GGUFWriter, size: int) -> None:

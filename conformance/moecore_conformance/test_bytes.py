@@ -44,4 +44,7 @@ def test_each_expert_range_holds_that_expert(sample):
 def test_expert_totals(sample):
     stacks, used = per_expert_parts(sample), sample.plan.size.experts_per_token
     assert sample.model.expert_bytes == sum(stack.n_bytes for stack in stacks)
-    assert sample.model.expert_bytes_per_token == sum(stack.data[:used].nbytes for stack in stacks)
+    running = sample.plan.size.layers - sample.plan.keys.get("nextn_predict_layers", 0)
+    assert sample.model.expert_bytes_per_token == sum(
+        stack.data[:used].nbytes for stack in stacks if int(stack.name.split(".")[1]) < running
+    )

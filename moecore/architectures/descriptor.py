@@ -11,6 +11,7 @@ from moecore.architectures.hyperparameters import Hyperparameters
 class Role(Enum):
     EMBEDDING = "embedding"
     ATTENTION = "attention"
+    RECURRENT = "recurrent"
     ROUTER = "router"
     EXPERT = "expert"
     """Weights of routed experts: the only tensors that are streamed."""
@@ -23,24 +24,39 @@ class Role(Enum):
     OTHER = "other"
 
 
+_ROLE_BY_PREFIX = {
+    "attn": Role.ATTENTION,
+    "ffn": Role.FEED_FORWARD,
+    "output": Role.OUTPUT,
+    "shortconv": Role.RECURRENT,
+    "ssm": Role.RECURRENT,
+}
+
+
 @frozen(kw_only=True)
 class LayerContext:
-    """What one layer keeps for each token of context, counted in values."""
+    """What one layer keeps of the context, counted in values: keys and values for each token."""
 
     key_width: int = 0
     value_width: int = 0
     window: int | None = None
     """How many of the latest tokens the layer attends to, or None for all of them."""
+    state: int = 0
+    """A recurrent layer's float32 values for each sequence, whatever its length."""
 
 
 def full_attention(model: Hyperparameters, layer: int) -> LayerContext:
-    """The context of an ordinary attention layer: a key and a value per KV head, for every token."""
+    """The context of an ordinary attention layer: a key and a value per KV head, for every token.
+
+    With multi-head latent attention (MLA), values are read from the keys and not kept.
+    """
     heads = model.integer("attention.head_count", layer, default=0)
     kv_heads = model.integer("attention.head_count_kv", layer, default=heads)
     head_width = model.integer("embedding_length", default=0) // heads if heads else 0
+    latent = model.integer("attention.key_length_mla", default=0) > 0
     return LayerContext(
         key_width=kv_heads * model.integer("attention.key_length", default=head_width),
-        value_width=kv_heads * model.integer("attention.value_length", default=head_width),
+        value_width=0 if latent else kv_heads * model.integer("attention.value_length", default=head_width),
     )
 
 
@@ -80,7 +96,4 @@ class Architecture:
             return Role.NORM
         if stem.endswith("_embd"):
             return Role.EMBEDDING
-        family = stem.partition("_")[0]
-        return {"attn": Role.ATTENTION, "ffn": Role.FEED_FORWARD, "output": Role.OUTPUT}.get(
-            family, Role.OTHER
-        )
+        return _ROLE_BY_PREFIX.get(stem.partition("_")[0], Role.OTHER)

@@ -36,6 +36,9 @@ class Layer:
     experts_per_token: int
     """0 for a dense layer, and for a next-token block, which plain decoding does not run."""
     context: LayerContext
+    attention_heads: int
+    predicts_ahead: bool
+    """A next-token (`nextn`, MTP) block. llama.cpp loads one only for speculative decoding."""
 
     @property
     def tensor_bytes(self) -> int:

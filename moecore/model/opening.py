@@ -59,7 +59,16 @@ def _lay_out(header: Header, name: str, architecture: Architecture, plugin: str 
         with blame_plugin(plugin):
             context = architecture.layer_context(model, index) if runs else LayerContext()
         used = _experts_per_token(model, index, members) if runs else 0
-        layers.append(Layer(index=index, tensors=members, experts_per_token=used, context=context))
+        layers.append(
+            Layer(
+                index=index,
+                tensors=members,
+                experts_per_token=used,
+                context=context,
+                attention_heads=model.integer("attention.head_count", index, default=0) if runs else 0,
+                predicts_ahead=not runs,
+            )
+        )
 
     by_name = {tensor.name: tensor for members in tensors.values() for tensor in members}
     return Layout(
