@@ -137,7 +137,7 @@ def test_closed_and_forgotten_sessions_leave_nothing_behind(tiny):
 
 
 def test_the_portable_path_is_identical_too(tiny, monkeypatch):
-    monkeypatch.setattr("moecore.streaming.loading.choose_pages", lambda space, _: pages.FreshPages(space))
+    monkeypatch.setattr("moecore.streaming.loading.choose_pages", lambda space, *_: pages.FreshPages(space))
     monkeypatch.setattr("moecore.streaming.loading.choose_reader", reads.ThreadReader)
     result = moecore.verify(tiny, cache=least_cache(tiny))
     assert result.identical

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import moecore
 from moecore.streaming import pages, reads, windows
+from moecore.streaming.arena import Arena
 from moecore.streaming.binding import aio, libc
 from moecore.streaming.store import ExpertStore
 from moecore_conformance.blueprints import blueprint
@@ -30,8 +31,12 @@ def mixed(tmp_path_factory):
     )
 
 
+def recycled_pages(space):
+    return pages.RecycledPages(space, Arena())
+
+
 @contextmanager
-def open_store(model, multiple, page_kind=pages.RecycledPages, reader=READERS["kernel"]):
+def open_store(model, multiple, page_kind=recycled_pages, reader=READERS["kernel"]):
     tensors = windows.streamed_tensors(model)
     capacity = int(multiple * max(t.expert_count * windows.window_size(t) for t in tensors))
     size = windows.address_space(tensors)
@@ -69,7 +74,7 @@ TURNS = st.tuples(st.integers(0, 3), st.lists(st.integers(0, 2), min_size=1, max
 
 
 @pytest.mark.parametrize("reader", READERS)
-@pytest.mark.parametrize("page_kind", [pages.RecycledPages, pages.FreshPages])
+@pytest.mark.parametrize("page_kind", [recycled_pages, pages.FreshPages])
 @settings(max_examples=25)
 @given(multiple=st.floats(1, 4), turns=st.lists(TURNS, max_size=25))
 def test_required_experts_are_in_place_whatever_came_before(mixed, page_kind, reader, multiple, turns):
@@ -114,7 +119,7 @@ def test_pages_are_recycled_and_not_faulted_anew(tiny):
             churn(store, 100)
             return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
-    assert faults(pages.RecycledPages) < faults(pages.FreshPages) / 20
+    assert faults(recycled_pages) < faults(pages.FreshPages) / 20
 
 
 def test_reads_for_the_whole_layer_start_before_the_first_wait(tiny):
@@ -159,6 +164,6 @@ def test_refused_direct_reads_fall_back_with_a_warning(tiny, monkeypatch, caplog
 def test_a_cache_with_too_many_mappings_takes_fresh_pages():
     space = (libc.map_zeros(4096, writable=False), 4096)
     limit = int(Path("/proc/sys/vm/max_map_count").read_text())
-    assert isinstance(pages.choose_pages(space, 100), pages.RecycledPages)
-    assert isinstance(pages.choose_pages(space, limit // 2), pages.FreshPages)
+    assert isinstance(pages.choose_pages(space, 100, Arena()), pages.RecycledPages)
+    assert isinstance(pages.choose_pages(space, limit // 2, Arena()), pages.FreshPages)
     libc.unmap(*space)

@@ -117,6 +117,12 @@ def choose_cap(name: str, needs: Needs, memory: Memory, available: int) -> int:
     return safe if ram is None else min(ram, safe)
 
 
+def cache_while_loading(needs: Needs, memory: Memory, *, cap: int) -> int:
+    """How much of the cache can exist already beside the loader."""
+    room = cap - needs.total(0) - needs.loading
+    return max(min(room, needs.full_cache, memory.cache or needs.full_cache), 0)
+
+
 def choose_cache(needs: Needs, memory: Memory, *, cap: int, resident: int) -> int:
     """The cache's size, given what the process really holds once the model is loaded."""
     room = cap - resident - needs.working

@@ -11,9 +11,11 @@ from moecore.model.files import read_header
 from moecore.model.header import TensorInfo
 from moecore.model.layout import Layout
 from moecore.streaming import budget, windows
+from moecore.streaming.arena import Arena
 from moecore.streaming.binding import abi, libc
+from moecore.streaming.binding.buffers import ExpertBuffer
 from moecore.streaming.binding.engine import Engine, Loading
-from moecore.streaming.binding.hooks import ExpertBuffer, GraphWatcher
+from moecore.streaming.binding.watcher import GraphWatcher
 from moecore.streaming.pages import choose_pages
 from moecore.streaming.reads import choose_reader, open_for_direct_reads
 from moecore.streaming.runner import Runner
@@ -106,16 +108,22 @@ def _load_streamed(runner: Runner, checked: abi.Abi, memory: Memory, report: Cal
     experts = ExpertBuffer(checked, stacks, space)
     # llama.cpp's progress counts the experts, which it is not reading.
     speed_up = model.tensor_bytes / max(needs.dense, 1)
-    runner.engine.load(
-        Loading.DIRECT, lambda done: report(done * speed_up), experts, GraphWatcher(checked, experts)
-    )
+    arena = Arena()
+    runner.resources.callback(arena.release)
+    with arena.faulting_ahead(budget.cache_while_loading(needs, memory, cap=runner.cap)):
+        runner.engine.load(
+            Loading.DIRECT, lambda done: report(done * speed_up), experts, GraphWatcher(checked, experts)
+        )
 
-    runner.cache_bytes = budget.choose_cache(needs, memory, cap=runner.cap, resident=host.resident_bytes())
+    resident = host.resident_bytes() - arena.spare
+    runner.cache_bytes = budget.choose_cache(needs, memory, cap=runner.cap, resident=resident)
+    if arena.spare > runner.cache_bytes:
+        arena.release()
     most_windows = min(
         runner.cache_bytes // min(stack.window_size for stack in stacks),
         sum(tensor.expert_count for tensor in tensors),
     )
-    pages = choose_pages(space, most_windows)
+    pages = choose_pages(space, most_windows, arena)
     runner.resources.callback(pages.release_all)
     reader = runner.resources.enter_context(closing(choose_reader()))
     runner.store = ExpertStore(stacks, files, runner.cache_bytes, pages, reader)

@@ -4,14 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
+from moecore.streaming.arena import Arena
 from moecore.streaming.binding import libc
-from moecore.units import GIB, MIB, round_up
 
 Window = tuple[int, int]
 """(address, size)"""
 
-_HUGE_PAGE = 2 * MIB
-_ARENA_BYTES = GIB
 _MAPPINGS_LEFT_TO_OTHERS = 8192
 
 
@@ -22,9 +20,10 @@ class Pages(Protocol):
     def release_all(self) -> None: ...
 
 
-def choose_pages(space: Window, most_windows: int) -> Pages:
+def choose_pages(space: Window, most_windows: int, arena: Arena) -> Pages:
     if libc.can_move_pages() and _mapping_limit() >= 2 * most_windows + _MAPPINGS_LEFT_TO_OTHERS:
-        return RecycledPages(space)
+        return RecycledPages(space, arena)
+    arena.release()
     return FreshPages(space)
 
 
@@ -38,14 +37,12 @@ def _mapping_limit() -> int:
 class RecycledPages:
     """Moves an evicted expert's pages to the new one, which saves faulting and zeroing them.
 
-    New memory is cut from huge pages, into which direct reads run about twice as fast. Each backed window
-    is a mapping, and so is the gap after it.
+    Each backed window is a mapping, and so is the gap after it.
     """
 
-    def __init__(self, space: Window) -> None:
+    def __init__(self, space: Window, arena: Arena) -> None:
         self._space = space
-        self._arena: Window | None = None
-        self._next = 0
+        self._arena = arena
 
     def back(self, window: Window, evicted: Iterable[Window]) -> None:
         address, size = window
@@ -60,28 +57,11 @@ class RecycledPages:
             # Rejoins the empty space around it, or mappings would pile up.
             libc.map_zeros(old_size, writable=False, at=old_address)
         if not backed:
-            libc.move_pages(self._cut(size), address, size)
+            libc.move_pages(self._arena.cut(size), address, size)
 
     def release_all(self) -> None:
         libc.map_zeros(self._space[1], writable=False, at=self._space[0])
-        self._drop_arena()
-
-    def _cut(self, size: int) -> int:
-        if self._arena is None or self._next + size > sum(self._arena):
-            self._drop_arena()
-            arena_size = max(_ARENA_BYTES, size) + _HUGE_PAGE
-            self._arena = (libc.map_zeros(arena_size, writable=True), arena_size)
-            libc.advise(*self._arena, libc.MADV_HUGEPAGE)
-            self._next = round_up(self._arena[0], _HUGE_PAGE)
-        start, self._next = self._next, self._next + size
-        # Faulted here, where huge pages line up, and not in the window, where they do not.
-        libc.advise(start, size, libc.MADV_POPULATE_WRITE)
-        return start
-
-    def _drop_arena(self) -> None:
-        if self._arena:
-            libc.unmap(*self._arena)
-        self._arena = None
+        self._arena.release()
 
 
 class FreshPages:

@@ -14,8 +14,9 @@ from llama_cpp._internals import LlamaSampler
 
 from moecore.errors import EngineError, ModelError
 from moecore.streaming.binding import abi, libc, log
-from moecore.streaming.binding.hooks import ExpertBuffer, GraphWatcher, Require
+from moecore.streaming.binding.buffers import ExpertBuffer
 from moecore.streaming.binding.vocabulary import Vocabulary
+from moecore.streaming.binding.watcher import GraphWatcher, Require
 from moecore.streaming.settings import Sampling, Settings
 from moecore.units import MIB
 

@@ -67,9 +67,12 @@ class InitParams(Structure):
 
 
 GetName = CFUNCTYPE(c_void_p, c_void_p)
+AllocBuffer = CFUNCTYPE(c_void_p, c_void_p, c_size_t)
 AllocBufferN = CFUNCTYPE(c_void_p, c_void_p, POINTER(c_void_p), c_int)
 
 _PROTOTYPES = {
+    "ggml_backend_buffer_get_base": (c_void_p, c_void_p),
+    "ggml_backend_buft_alloc_buffer": (c_void_p, POINTER(BufferType), c_size_t),
     "ggml_backend_cpu_buffer_from_ptr": (c_void_p, c_void_p, c_size_t),
     "ggml_backend_cpu_buffer_type": (POINTER(BufferType),),
     "ggml_backend_cpu_reg": (POINTER(c_int),),  # Its first field is the API version.

@@ -66,10 +66,9 @@ def can_move_pages() -> bool:
     return True
 
 
-def advise(address: int, size: int, advice: int) -> None:
-    """A hint to Linux. A kernel that does not know it is merely slower."""
-    if _LINUX:
-        library.madvise(address, size, advice)
+def advise(address: int, size: int, advice: int) -> bool:
+    """A hint to Linux, and whether it was taken. A kernel that does not know it is merely slower."""
+    return _LINUX and library.madvise(address, size, advice) == 0
 
 
 def view(address: int, size: int) -> memoryview:

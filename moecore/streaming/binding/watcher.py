@@ -1,11 +1,9 @@
-"""The two hooks through which stock llama.cpp streams: a buffer type and an evaluation callback."""
+"""The evaluation callback through which stock llama.cpp streams."""
 
 import ctypes
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from ctypes import c_int32, c_void_p
+from ctypes import c_int32
 from typing import Any
 
 import llama_cpp
@@ -13,76 +11,11 @@ import llama_cpp
 from moecore.errors import EngineError
 from moecore.streaming.binding import ggml
 from moecore.streaming.binding.abi import Abi
+from moecore.streaming.binding.buffers import ExpertBuffer
 from moecore.streaming.policy import Routes
-from moecore.streaming.windows import Stack
 
 Require = Callable[[int, Routes], None]
 _tensor_at = ggml.Tensor.from_address
-
-
-class ExpertBuffer:
-    """A buffer type that points expert tensors at their windows, and keeps the loader from reading them."""
-
-    def __init__(self, abi: Abi, stacks: Sequence[Stack], space: tuple[int, int]) -> None:
-        self.indexes: dict[int, int] = {}
-        """From the address of each ggml tensor to the index of its stack."""
-        self.failure: BaseException | None = None
-        self._abi, self._stacks, self._space = abi, stacks, space
-        self._name = ctypes.create_string_buffer(b"moecore")
-        self._callbacks = (
-            ggml.GetName(lambda _: ctypes.addressof(self._name)),
-            ggml.AllocBufferN(self._allocate),
-        )
-        self._type = ggml.BufferType.from_buffer_copy(abi.library.ggml_backend_cpu_buffer_type().contents)
-        self._type.get_name, self._type.alloc_buffer_n = (ctypes.cast(f, c_void_p) for f in self._callbacks)
-        patterns = _patterns([stack.tensor.name for stack in stacks])
-        # The list ends at an empty entry.
-        self.overrides = (ggml.BufferTypeOverride * (len(patterns) + 1))(
-            *(ggml.BufferTypeOverride(pattern.encode(), ctypes.pointer(self._type)) for pattern in patterns)
-        )
-
-    def finish_loading(self) -> None:
-        for address, index in self.indexes.items():
-            tensor, stack = _tensor_at(address), self._stacks[index]
-            tensor.ne[2] = stack.tensor.expert_count
-            tensor.nb[2] = stack.stride
-            tensor.nb[3] = stack.stride * stack.tensor.expert_count
-
-    def _allocate(self, _: int, tensors: Any, count: int) -> int | None:
-        try:
-            by_name = {stack.tensor.name: index for index, stack in enumerate(self._stacks)}
-            self.indexes = {
-                address: by_name[_tensor_at(address).name.decode()] for address in tensors[:count]
-            }
-            for address, index in self.indexes.items():
-                _check_same_experts(_tensor_at(address), self._stacks[index])
-            buffer: int = self._abi.library.ggml_backend_cpu_buffer_from_ptr(*self._space)
-            for address, index in self.indexes.items():
-                tensor = _tensor_at(address)
-                tensor.buffer, tensor.data = buffer, self._stacks[index].address
-                tensor.ne[2] = 0  # The loader reads as many bytes as the shape says.
-        except BaseException as error:
-            self.failure = error
-            return None
-        return buffer
-
-
-def _patterns(names: list[str]) -> list[str]:
-    """One pattern per kind of tensor, since llama.cpp compiles every pattern anew for every tensor."""
-    layers = defaultdict(list)
-    for name in names:
-        _, layer, kind = name.split(".", 2)
-        layers[kind].append(layer)
-    return [rf"^blk\.({'|'.join(numbers)})\.{re.escape(kind)}$" for kind, numbers in layers.items()]
-
-
-def _check_same_experts(tensor: ggml.Tensor, stack: Stack) -> None:
-    found, expected = (tensor.ne[2], tensor.nb[2]), (stack.tensor.expert_count, stack.tensor.bytes_per_expert)
-    if found != expected:
-        raise EngineError(
-            f"llama.cpp sees {stack.tensor.name!r} as {found[0]} experts of {found[1]} bytes (expected "
-            f"{expected[0]} of {expected[1]}).\nThis architecture cannot be streamed yet."
-        )
 
 
 class GraphWatcher:

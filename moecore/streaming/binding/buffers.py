@@ -1,0 +1,99 @@
+"""The ggml buffer types into which stock llama.cpp loads a streamed model's weights."""
+
+import ctypes
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from ctypes import c_void_p
+from typing import Any
+
+from moecore.errors import EngineError
+from moecore.streaming.binding import ggml, libc
+from moecore.streaming.binding.abi import Abi
+from moecore.streaming.windows import PAGE, Stack
+
+_tensor_at = ggml.Tensor.from_address
+
+
+class _CpuBufferType:
+    """A copy of the CPU's buffer type, with some functions replaced. It needs a name of its own, by which
+    llama.cpp tells buffer types apart."""
+
+    def __init__(self, abi: Abi, name: bytes, **functions: Any) -> None:
+        self._name = ctypes.create_string_buffer(name)
+        self._functions = {"get_name": ggml.GetName(lambda _: ctypes.addressof(self._name)), **functions}
+        self._type = ggml.BufferType.from_buffer_copy(abi.library.ggml_backend_cpu_buffer_type().contents)
+        for field, function in self._functions.items():
+            setattr(self._type, field, ctypes.cast(function, c_void_p))
+
+    def taking(self, pattern: str) -> ggml.BufferTypeOverride:
+        return ggml.BufferTypeOverride(pattern.encode(), ctypes.pointer(self._type))
+
+
+class ExpertBuffer:
+    """A buffer type that points expert tensors at their windows, and keeps the loader from reading them."""
+
+    def __init__(self, abi: Abi, stacks: Sequence[Stack], space: tuple[int, int]) -> None:
+        self.indexes: dict[int, int] = {}
+        """From the address of each ggml tensor to the index of its stack."""
+        self.failure: BaseException | None = None
+        self._abi, self._stacks, self._space = abi, stacks, space
+        self._experts = _CpuBufferType(abi, b"moecore", alloc_buffer_n=ggml.AllocBufferN(self._allocate))
+        self._dense = _CpuBufferType(abi, b"CPU_Huge", alloc_buffer=ggml.AllocBuffer(self._allocate_dense))
+        rules = [*map(self._experts.taking, _patterns([stack.tensor.name for stack in stacks]))]
+        rules.append(self._dense.taking("^"))
+        # The list ends at an empty entry.
+        self.overrides = (ggml.BufferTypeOverride * (len(rules) + 1))(*rules)
+
+    def finish_loading(self) -> None:
+        for address, index in self.indexes.items():
+            tensor, stack = _tensor_at(address), self._stacks[index]
+            tensor.ne[2] = stack.tensor.expert_count
+            tensor.nb[2] = stack.stride
+            tensor.nb[3] = stack.stride * stack.tensor.expert_count
+
+    def _allocate_dense(self, _: int, size: int) -> int | None:
+        """In huge pages, which load and compute faster."""
+        library = self._abi.library
+        buffer: int | None = library.ggml_backend_buft_alloc_buffer(
+            library.ggml_backend_cpu_buffer_type(), size
+        )
+        if buffer and size:
+            libc.advise(library.ggml_backend_buffer_get_base(buffer) & -PAGE, size, libc.MADV_HUGEPAGE)
+        return buffer
+
+    def _allocate(self, _: int, tensors: Any, count: int) -> int | None:
+        try:
+            by_name = {stack.tensor.name: index for index, stack in enumerate(self._stacks)}
+            self.indexes = {
+                address: by_name[_tensor_at(address).name.decode()] for address in tensors[:count]
+            }
+            for address, index in self.indexes.items():
+                _check_same_experts(_tensor_at(address), self._stacks[index])
+            buffer: int = self._abi.library.ggml_backend_cpu_buffer_from_ptr(*self._space)
+            for address, index in self.indexes.items():
+                tensor = _tensor_at(address)
+                tensor.buffer, tensor.data = buffer, self._stacks[index].address
+                tensor.ne[2] = 0  # The loader reads as many bytes as the shape says.
+        except BaseException as error:
+            self.failure = error
+            return None
+        return buffer
+
+
+def _patterns(names: list[str]) -> list[str]:
+    """One pattern per kind of tensor, since llama.cpp compiles every pattern anew for every tensor."""
+    layers = defaultdict(list)
+    for name in names:
+        _, layer, kind = name.split(".", 2)
+        layers[kind].append(layer)
+    return [rf"^blk\.({'|'.join(numbers)})\.{re.escape(kind)}$" for kind, numbers in layers.items()]
+
+
+def _check_same_experts(tensor: ggml.Tensor, stack: Stack) -> None:
+    found, expected = (tensor.ne[2], tensor.nb[2]), (stack.tensor.expert_count, stack.tensor.bytes_per_expert)
+    if found != expected:
+        raise EngineError(
+            f"llama.cpp sees {stack.tensor.name!r} as {found[0]} experts of {found[1]} bytes (expected "
+            f"{expected[0]} of {expected[1]}).\nThis architecture cannot be streamed yet."
+        )
