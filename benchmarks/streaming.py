@@ -14,6 +14,7 @@ import moecore
 from benchmarks.disk import direct_bandwidth
 from benchmarks.stand_in import FIRST_TOKEN, build_stand_in
 from benchmarks.traces import Visit, read_trace, reference_misses
+from moecore.streaming.foresight import Floats
 from moecore.streaming.policy import Routes
 
 _STAND_IN_LAYERS = 8
@@ -53,7 +54,7 @@ def record_routes(session: moecore.Session, model: moecore.Layout) -> list[Visit
     trace: list[Visit] = []
     require, position, last_layer, batch = store.require, 0, -1, 0
 
-    def recording(stack: int, routes: Routes) -> None:
+    def recording(stack: int, routes: Routes, hidden: Floats | None) -> dict[int, int]:
         nonlocal position, last_layer, batch
         layer = layers[stack]
         if layer != last_layer:
@@ -62,7 +63,7 @@ def record_routes(session: moecore.Session, model: moecore.Layout) -> list[Visit
             first = position + batch - len(routes)  # The last layer routes only the last token.
             trace.extend(Visit(first + i, layer, experts, position == 0) for i, experts in enumerate(routes))
         last_layer = layer
-        require(stack, routes)
+        return require(stack, routes, hidden)
 
     store.require = recording  # type: ignore[assignment, method-assign]
     return trace

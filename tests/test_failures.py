@@ -40,12 +40,13 @@ def one_corrupt_range(monkeypatch):
     """Changes four bytes of one expert in memory, once, while the third token is computed."""
     require, calls = ExpertStore.require, []
 
-    def corrupting(store, index, routes):
-        require(store, index, routes)
+    def corrupting(store, index, routes, hidden):
+        slots = require(store, index, routes, hidden)
         calls.append(index)
         if len(calls) == 2 * 12 + 5:
-            stack = store._stacks[index]
-            libc.view(stack.address + routes[0][0] * stack.stride + 2, 4)[:] = b"\x7f\x81\x7f\x81"
+            stack = store.cache.stacks[index]
+            libc.view(stack.address + slots[routes[0][0]] * stack.stride + 2, 4)[:] = b"\x7f\x81\x7f\x81"
+        return slots
 
     monkeypatch.setattr(ExpertStore, "require", corrupting)
 
@@ -89,7 +90,7 @@ def failing_disk(monkeypatch):
 
     def start_failing():
         monkeypatch.setattr(
-            aio.AioQueue, "collect", lambda queue: [(at, -errno.EIO) for at, _ in collect(queue)]
+            aio.AioQueue, "collect", lambda *call: [(at, -errno.EIO) for at, _ in collect(*call)]
         )
         monkeypatch.setattr(os, "preadv", fail)
 
@@ -127,12 +128,12 @@ def test_reads_that_the_kernel_does_not_queue_still_arrive(tiny, reference, monk
 def test_ctrl_c_in_the_middle_of_a_graph(tiny, reference, monkeypatch):
     require, interrupted, calls = ExpertStore.require, threading.Event(), []
 
-    def interrupting(store, index, routes):
+    def interrupting(store, index, routes, hidden):
         calls.append(index)
         if len(calls) == 5:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             interrupted.wait(30)
-        require(store, index, routes)
+        return require(store, index, routes, hidden)
 
     monkeypatch.setattr(ExpertStore, "require", interrupting)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moecore.streaming.policy import FrequencyPolicy
+from moecore.streaming.policy import Heat, Slots
 
 LAYERS, EXPERTS, USED = 12, 64, 4
 
@@ -20,18 +20,20 @@ def skewed_trace(tokens=400):
     ]
 
 
-def use(policy, layer, experts, size=1):
-    policy.record(layer, [experts])
+def use(heat, slots, layer, experts):
+    heat.record(layer, [experts])
     keys = [(layer, expert, 0) for expert in experts]
-    missing = [key for key in keys if key not in policy]
-    return missing, [key for evicted in policy.admit(missing, size, set(keys)) for key in evicted]
+    missing = [key for key in keys if key not in slots.of]
+    slots.admit(missing, set(keys))
+    return missing
 
 
 def misses(trace, room):
-    policy, count = FrequencyPolicy(room), 0
+    heat, count = Heat(), 0
+    slots = Slots(heat, room)
     for token in trace:
-        policy.advance(1)
-        count += sum(len(use(policy, layer, experts)[0]) for layer, experts in enumerate(token))
+        heat.advance(1)
+        count += sum(len(use(heat, slots, layer, experts)) for layer, experts in enumerate(token))
     return count
 
 
@@ -47,20 +49,38 @@ def test_beats_lru(share):
 
 
 def test_old_favourites_give_way_even_after_a_long_run():
-    policy = FrequencyPolicy(3)
+    heat = Heat()
+    slots = Slots(heat, 3)
     for experts in [[0], [1]] * 20_000 + [[2], [3], [4]] * 30:
-        policy.advance(1)
-        use(policy, 0, experts)
-    assert [expert for expert in range(5) if (0, expert, 0) in policy] == [2, 3, 4]
+        heat.advance(1)
+        use(heat, slots, 0, experts)
+    assert sorted(expert for _, expert, _ in slots.of) == [2, 3, 4]
 
 
-@given(st.integers(9, 40), st.lists(st.tuples(st.integers(0, 2), st.sets(st.integers(0, 7), max_size=3))))
-def test_never_overfull_and_never_evicts_what_is_wanted(capacity, visits):
-    policy, held = FrequencyPolicy(capacity), set()
-    for layer, experts in visits:
-        policy.advance(1)
-        admitted, evicted = use(policy, layer, experts, size=layer + 1)
-        assert set(evicted) <= held
-        held = held - set(evicted) | set(admitted)
-        assert all((layer, expert, 0) in held and (layer, expert, 0) in policy for expert in experts)
-        assert sum(key[0] + 1 for key in held) == policy.used <= capacity
+VISITS = st.lists(st.tuples(st.integers(0, 2), st.sets(st.integers(0, 7), max_size=3), st.integers(3, 20)))
+
+
+@given(st.sampled_from([1, 2, 4]), VISITS)
+def test_each_slot_has_one_holder_and_what_is_wanted_stays(phases, visits):
+    heat = Heat()
+    slots = Slots(heat, 5, phases)
+    for layer, experts, count in visits:
+        if count % 4 == 0:
+            slots.resize(count)
+        heat.advance(1)
+        before = dict(slots.of)
+        use(heat, slots, layer, experts)
+        assert all((layer, expert, 0) in slots.of for expert in experts)
+        assert all(slots.of.get(key, slot) == slot for key, slot in before.items())
+        assert len(set(slots.of.values())) == len(slots.of)
+        assert set(slots.of.values()) <= set(range(slots.count))
+
+
+def test_most_experts_get_a_slot_of_their_phase():
+    heat = Heat()
+    slots, in_phase = Slots(heat, 100, phases=4), []
+    for token in skewed_trace():
+        heat.advance(1)
+        for layer, experts in enumerate(token):
+            in_phase += [slots.of[key] % 4 == key[1] % 4 for key in use(heat, slots, layer, experts)]
+    assert sum(in_phase) > 0.7 * len(in_phase)

@@ -1,5 +1,6 @@
 import gc
 import hashlib
+import io
 import threading
 
 import numpy as np
@@ -9,7 +10,7 @@ from attrs import evolve
 
 import moecore
 from moecore import host
-from moecore.streaming import pages, reads
+from moecore.streaming import reads
 from moecore_conformance.blueprints import TINY, blueprint
 from moecore_conformance.builder import build
 from support import finish, least_cache
@@ -137,7 +138,8 @@ def test_closed_and_forgotten_sessions_leave_nothing_behind(tiny):
 
 
 def test_the_portable_path_is_identical_too(tiny, monkeypatch):
-    monkeypatch.setattr("moecore.streaming.loading.choose_pages", lambda space, *_: pages.FreshPages(space))
+    monkeypatch.setattr("moecore.streaming.loading.open_for_direct_reads", io.FileIO)
+    monkeypatch.setattr("moecore.streaming.loading.read_alignment", lambda files: 16384)
     monkeypatch.setattr("moecore.streaming.loading.choose_reader", reads.ThreadReader)
     result = moecore.verify(tiny, cache=least_cache(tiny))
     assert result.identical

@@ -1,4 +1,4 @@
-"""The cache's mechanism, without llama.cpp: real pages, real reads."""
+"""The cache's mechanism, without llama.cpp: real memory, real reads."""
 
 import errno
 import os
@@ -7,15 +7,17 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import gguf
+import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import moecore
-from moecore.streaming import pages, reads, windows
-from moecore.streaming.arena import Arena
+from moecore.streaming import banks, reads
 from moecore.streaming.binding import aio, libc
+from moecore.streaming.cache import ExpertCache
+from moecore.streaming.foresight import Foresight, Router
 from moecore.streaming.store import ExpertStore
 from moecore_conformance.blueprints import blueprint
 from moecore_conformance.builder import build
@@ -31,28 +33,21 @@ def mixed(tmp_path_factory):
     )
 
 
-def recycled_pages(space):
-    return pages.RecycledPages(space, Arena())
-
-
 @contextmanager
-def open_store(model, multiple, page_kind=recycled_pages, reader=READERS["kernel"]):
-    tensors = windows.streamed_tensors(model)
-    capacity = int(multiple * max(t.expert_count * windows.window_size(t) for t in tensors))
-    size = windows.address_space(tensors)
-    space = (libc.map_zeros(size, writable=False), size)
+def open_store(model, multiple, reader=READERS["kernel"], alignment=None, routers=None):
+    tensors = banks.streamed_tensors(model)
     with ExitStack() as resources:
-        resources.callback(libc.unmap, *space)
         files = [resources.enter_context(reads.open_for_direct_reads(path)) for path in model.shards]
-        memory = page_kind(space)
-        resources.callback(memory.release_all)
-        stacks = windows.place(tensors, space[0])
-        store = ExpertStore(stacks, files, capacity, memory, resources.enter_context(closing(reader())))
-        yield store, stacks, space, capacity
-
-
-def in_memory(stack, expert):
-    return bytes(libc.view(stack.address + expert * stack.stride, stack.tensor.bytes_per_expert))
+        alignment = alignment or reads.read_alignment(files)
+        (merged,) = banks.plan_banks(tensors, alignment, 1000, 0)
+        capacity = int(multiple * merged.least * merged.stride)
+        cache = ExpertCache(banks.plan_banks(tensors, alignment, 1000, capacity), files)
+        resources.callback(cache.close)
+        cache.resize(capacity)
+        yield (
+            ExpertStore(cache, resources.enter_context(closing(reader())), Foresight(routers or {}, 3)),
+            capacity,
+        )
 
 
 def usage(space):
@@ -73,21 +68,34 @@ ROUTES = st.lists(st.lists(st.integers(0, 15), max_size=3), max_size=12)
 TURNS = st.tuples(st.integers(0, 3), st.lists(st.integers(0, 2), min_size=1, max_size=4), ROUTES)
 
 
+class Rash(Foresight):
+    """Trusts every guess, however bad."""
+
+    def learn(self, ranking, chosen):
+        self._precision = [random.Random(str(ranking)).choice([0.6, 1.0])] * 3
+
+
 @pytest.mark.parametrize("reader", READERS)
-@pytest.mark.parametrize("page_kind", [recycled_pages, pages.FreshPages])
+@pytest.mark.parametrize("alignment", [None, 4096, 16384])
 @settings(max_examples=25)
-@given(multiple=st.floats(1, 4), turns=st.lists(TURNS, max_size=25))
-def test_required_experts_are_in_place_whatever_came_before(mixed, page_kind, reader, multiple, turns):
+@given(multiple=st.floats(1, 6), turns=st.lists(TURNS, max_size=25))
+def test_required_experts_are_in_place_whatever_came_before(mixed, alignment, reader, multiple, turns):
     expected = {tensor.name: tensor.data for tensor in gguf.GGUFReader(mixed.shards[0]).tensors}
-    with open_store(mixed, multiple, page_kind, READERS[reader]) as (store, stacks, _, _), store.batch(1):
-        for layer, order, routes in turns:
-            for index in (3 * layer + place for place in order):
-                store.require(index, routes)
-                for expert in {expert for token in routes for expert in token}:
-                    assert (
-                        in_memory(stacks[index], expert)
-                        == expected[stacks[index].tensor.name][expert].tobytes()
-                    )
+    noise = np.random.default_rng(0)
+    with open_store(mixed, multiple, READERS[reader], alignment) as (store, _):
+        store._foresight = Rash(
+            {layer: Router(noise.random((16, 4), np.float32) - 0.5) for layer in range(4)}, 3
+        )
+        churn(store, 4)
+        with store.batch(1):
+            for layer, order, routes in turns:
+                for index in (3 * layer + place for place in order):
+                    slots = store.require(index, routes, noise.random(4, np.float32) - 0.5)
+                    stack = store.cache.stacks[index]
+                    assert set(slots) == {expert for token in routes for expert in token}
+                    for expert, slot in slots.items():
+                        found = libc.view(stack.address + slot * stack.stride, stack.bytes_per_expert)
+                        assert found == expected[stack.tensor.name][expert].tobytes()
 
 
 def churn(store, tokens):
@@ -100,26 +108,42 @@ def churn(store, tokens):
                     store.require(3 * layer + place, routes)
 
 
-def test_memory_and_mappings_stay_bounded(mixed):
-    with open_store(mixed, 1) as (store, stacks, space, capacity):
+@pytest.mark.parametrize("multiple", [1, 4])
+def test_memory_and_mappings_stay_bounded(mixed, multiple):
+    with open_store(mixed, multiple) as (store, capacity):
         churn(store, 300)
-        mappings, resident = usage(space)
-        assert store.counters.evictions > 5000
-    assert capacity // 2 < resident <= capacity
-    assert mappings <= 2 * (capacity // min(stack.window_size for stack in stacks)) + 1
+        mappings, resident = usage(store.cache.space)
+        assert store.counters.evictions > 2000
+    banks_in_use = len(store.cache.slots)
+    assert capacity // 3 < resident <= capacity + banks_in_use * libc.PAGE
+    assert mappings <= 2 * banks_in_use + 1
 
 
 def test_pages_are_recycled_and_not_faulted_anew(tiny):
     import resource
 
-    def faults(page_kind):
-        with open_store(moecore.open(tiny), 2, page_kind) as (store, *_):
-            churn(store, 5)
-            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-            churn(store, 100)
-            return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+    with open_store(moecore.open(tiny), 2) as (store, _):
+        churn(store, 20)
+        before, evictions = resource.getrusage(resource.RUSAGE_SELF).ru_minflt, store.counters.evictions
+        churn(store, 100)
+        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+    assert faults < (store.counters.evictions - evictions) / 20
 
-    assert faults(recycled_pages) < faults(pages.FreshPages) / 20
+
+@pytest.mark.parametrize("right", [True, False])
+def test_guesses_are_read_early_only_while_they_come_true(tiny, right):
+    routers = dict.fromkeys(range(4), Router(np.eye(16, dtype=np.float32)))
+    generator, early = random.Random(0), 0
+    with open_store(moecore.open(tiny), 2, routers=routers) as (store, _):
+        for token in range(100):
+            chosen = [generator.sample(range(16), 3) for _ in range(5)]
+            with store.batch(1):
+                for index in range(12):
+                    hinted = chosen[index // 3 + 1] if right else generator.sample(range(16), 3)
+                    store.require(index, [chosen[index // 3]], np.isin(range(16), hinted).astype(np.float32))
+                    early += len(store._guessed_reads) if token > 20 else 0
+    assert (early > 100) if right else (early == 0)
+    assert store.counters.bytes_read < 1.02 * store.counters.bytes_missed
 
 
 def test_reads_for_the_whole_layer_start_before_the_first_wait(tiny):
@@ -159,11 +183,3 @@ def test_refused_direct_reads_fall_back_with_a_warning(tiny, monkeypatch, caplog
     with reads.open_for_direct_reads(tiny) as file:
         assert file.read(4) == b"GGUF"
     assert "refuses direct reads" in caplog.text
-
-
-def test_a_cache_with_too_many_mappings_takes_fresh_pages():
-    space = (libc.map_zeros(4096, writable=False), 4096)
-    limit = int(Path("/proc/sys/vm/max_map_count").read_text())
-    assert isinstance(pages.choose_pages(space, 100, Arena()), pages.RecycledPages)
-    assert isinstance(pages.choose_pages(space, limit // 2, Arena()), pages.FreshPages)
-    libc.unmap(*space)

@@ -1,18 +1,19 @@
 """Shares a memory cap between what a run must have and the expert cache. Arithmetic only."""
 
 import logging
+import math
 
 from attrs import frozen
 
 from moecore.errors import CapTooSmallError, DoesNotFitError
 from moecore.model.layout import Layout
+from moecore.streaming.banks import USUAL_ALIGNMENT, plan_banks, streamed_tensors
 from moecore.streaming.settings import Memory, Settings
-from moecore.streaming.windows import streamed_tensors, window_size
 from moecore.units import GIB, MIB, format_at_least, format_size
 
 _log = logging.getLogger(__name__)
 
-# Python's own growth, the chat template, logits in transit, and the huge page being cut up.
+# Python's own growth, the chat template, and logits in transit.
 _RUNNING_MARGIN = 24 * MIB
 _PER_THREAD = MIB
 _PER_VOCABULARY_ENTRY = 48
@@ -38,16 +39,27 @@ class Needs:
     """Freed again before the context is made."""
     least_cache: int
     full_cache: int
+    cache_overhead: float = 0.0
+    """The share of the cache's size that ggml takes on top, for a table of each slot's tokens."""
 
     @classmethod
     def of(
-        cls, model: Layout, settings: Settings, *, process: int, context: int, compute: int, vocabulary: int
+        cls,
+        model: Layout,
+        settings: Settings,
+        *,
+        process: int,
+        context: int,
+        compute: int,
+        vocabulary: int,
+        alignment: int = USUAL_ALIGNMENT,
     ) -> "Needs":
         experts = streamed_tensors(model)
         streamed = {tensor.name for tensor in experts}
         dense = [tensor.size for tensor in model.tensors if tensor.name not in streamed]
         headers = {tensor.shard: tensor.offset for tensor in reversed(model.tensors)}
-        routed_per_batch = settings.batch * max(model.experts_per_token, 1)
+        routed = routed_per_batch(model, settings)
+        merged, apart = (plan_banks(experts, alignment, routed, capacity) for capacity in (0, math.inf))
         return cls(
             process=process,
             dense=sum(dense),
@@ -59,15 +71,19 @@ class Needs:
             + _PER_VOCABULARY_ENTRY * vocabulary
             + _PER_SLICE * sum(tensor.expert_count for tensor in experts),
             loading=min(_LOAD_STAGING, max(dense, default=0)) + _HEADER_GROWTH * sum(headers.values()),
-            # A prompt can want every expert of a layer, but only one tensor's at a time.
-            least_cache=max(
-                (min(t.expert_count, routed_per_batch) * window_size(t) for t in experts), default=0
-            ),
-            full_cache=sum(tensor.expert_count * window_size(tensor) for tensor in experts),
+            least_cache=(least := sum(bank.least * bank.stride for bank in merged)),
+            full_cache=max(sum(bank.full * bank.stride for bank in apart), least),
+            cache_overhead=max((bank.full for bank in apart), default=0)
+            * (8 * routed + 72)
+            / max(sum(bank.full * bank.stride for bank in apart), 1),
         )
 
     def total(self, cache: int) -> int:
-        return self.process + self.dense + max(self.loading, self.context + self.working + cache)
+        running = self.context + self.working + math.ceil(cache * (1 + self.cache_overhead))
+        return self.process + self.dense + max(self.loading, running)
+
+    def cache_within(self, room: int, asked: int | None) -> int:
+        return min(int(room / (1 + self.cache_overhead)), self.full_cache, asked or self.full_cache)
 
     def describe(self, cache: int) -> str:
         parts = {
@@ -77,6 +93,10 @@ class Needs:
             "program and working memory": self.total(cache) - self.dense - self.context - cache,
         }
         return ", ".join(f"{name} {format_size(size)}" for name, size in parts.items())
+
+
+def routed_per_batch(model: Layout, settings: Settings) -> int:
+    return settings.batch * max(model.experts_per_token, 1)
 
 
 def safely_free(available: int) -> int:
@@ -118,12 +138,10 @@ def choose_cap(name: str, needs: Needs, memory: Memory, available: int) -> int:
 
 
 def cache_while_loading(needs: Needs, memory: Memory, *, cap: int) -> int:
-    """How much of the cache can exist already beside the loader."""
-    room = cap - needs.total(0) - needs.loading
-    return max(min(room, needs.full_cache, memory.cache or needs.full_cache), 0)
+    """A size that the cache can have already beside the loader."""
+    return needs.cache_within(cap - needs.total(0) - needs.loading, memory.cache)
 
 
 def choose_cache(needs: Needs, memory: Memory, *, cap: int, resident: int) -> int:
     """The cache's size, given what the process really holds once the model is loaded."""
-    room = cap - resident - needs.working
-    return max(needs.least_cache, min(room, needs.full_cache, memory.cache or needs.full_cache))
+    return max(needs.least_cache, needs.cache_within(cap - resident - needs.working, memory.cache))

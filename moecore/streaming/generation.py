@@ -77,7 +77,9 @@ class Generation(Iterator[str]):
             prompt_tokens_per_second=len(self._prompt) / self._prompt_seconds if self.tokens else 0.0,
             decode_tokens_per_second=decoded / self._decode_seconds if decoded > 0 else 0.0,
             load_seconds=self._runner.load_seconds,
-            hit_rate=max(1 - (self._latest.bytes_read - since.bytes_read) / needed, 0.0) if needed else 1.0,
+            hit_rate=max(1 - (self._latest.bytes_missed - since.bytes_missed) / needed, 0.0)
+            if needed
+            else 1.0,
             bytes_read=self._latest.bytes_read - self._at_start.bytes_read,
             evictions=self._latest.evictions - self._at_start.evictions,
             peak_rss=host.peak_resident_bytes(),

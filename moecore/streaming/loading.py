@@ -2,22 +2,23 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, nullcontext
 
 from moecore import host
 from moecore.errors import EngineError, ModelError
 from moecore.model.files import read_header
 from moecore.model.header import TensorInfo
 from moecore.model.layout import Layout
-from moecore.streaming import budget, windows
-from moecore.streaming.arena import Arena
-from moecore.streaming.binding import abi, libc
+from moecore.streaming import budget
+from moecore.streaming.banks import USUAL_ALIGNMENT, plan_banks, streamed_tensors
+from moecore.streaming.binding import abi
 from moecore.streaming.binding.buffers import ExpertBuffer
 from moecore.streaming.binding.engine import Engine, Loading
 from moecore.streaming.binding.watcher import GraphWatcher
-from moecore.streaming.pages import choose_pages
-from moecore.streaming.reads import choose_reader, open_for_direct_reads
+from moecore.streaming.cache import ExpertCache
+from moecore.streaming.foresight import Foresight
+from moecore.streaming.reads import choose_reader, open_for_direct_reads, read_alignment
 from moecore.streaming.runner import Runner
 from moecore.streaming.settings import Memory, Progress, Settings
 from moecore.streaming.store import ExpertStore
@@ -61,7 +62,7 @@ def _check_unchanged(model: Layout) -> None:
         raise ModelError(f"{model.shards[0]} has changed since it was opened.\nOpen it again.")
 
 
-def _measure(runner: Runner) -> budget.Needs:
+def _measure(runner: Runner, alignment: int = USUAL_ALIGNMENT) -> budget.Needs:
     """Asks llama.cpp what it would allocate, without reading a weight."""
     with closing(Engine(runner.model.shards[0], runner.settings)) as dry:
         dry.load(Loading.DRY_RUN)
@@ -72,6 +73,7 @@ def _measure(runner: Runner) -> budget.Needs:
             context=dry.buffers.context,
             compute=dry.buffers.compute,
             vocabulary=dry.vocabulary.size,
+            alignment=alignment,
         )
 
 
@@ -90,50 +92,46 @@ def _load_resident(runner: Runner, report: Callable[[float], None]) -> None:
 
 
 def _load_streamed(runner: Runner, checked: abi.Abi, memory: Memory, report: Callable[[float], None]) -> None:
-    model, name, needs = runner.model, runner.model.shards[0].name, _measure(runner)
+    model, name = runner.model, runner.model.shards[0].name
+    try:
+        files = [runner.resources.enter_context(open_for_direct_reads(path)) for path in model.shards]
+    except OSError as error:
+        raise ModelError(f"{error.filename} cannot be read: {error.strerror}.\nCheck the file.") from error
+    alignment = read_alignment(files)
+    needs = _measure(runner, alignment)
     runner.cap = budget.choose_cap(name, needs, memory, host.available_bytes())
-    tensors = windows.streamed_tensors(model)
+    tensors = streamed_tensors(model)
     if not tensors:
         _log.warning("%s has no routed experts, so all of it is held in memory.", name)
         runner.engine.load(Loading.DIRECT, report)
         return
 
-    try:
-        files = [runner.resources.enter_context(open_for_direct_reads(path)) for path in model.shards]
-    except OSError as error:
-        raise ModelError(f"{error.filename} cannot be read: {error.strerror}.\nCheck the file.") from error
-    space = _reserve(windows.address_space(tensors))
-    runner.resources.callback(libc.unmap, *space)
-    stacks = windows.place(tensors, space[0])
-    experts = ExpertBuffer(checked, stacks, space)
+    early = budget.cache_while_loading(needs, memory, cap=runner.cap)
+    banks = plan_banks(tensors, alignment, budget.routed_per_batch(model, runner.settings), early)
+    with _explaining_refusal():
+        cache = runner.resources.enter_context(closing(ExpertCache(banks, files)))
+        cache.resize(early)
+    experts = ExpertBuffer(checked, cache.stacks, cache.space)
+    watcher = GraphWatcher(checked, experts, model)
     # llama.cpp's progress counts the experts, which it is not reading.
     speed_up = model.tensor_bytes / max(needs.dense, 1)
-    arena = Arena()
-    runner.resources.callback(arena.release)
-    with arena.faulting_ahead(budget.cache_while_loading(needs, memory, cap=runner.cap)):
-        runner.engine.load(
-            Loading.DIRECT, lambda done: report(done * speed_up), experts, GraphWatcher(checked, experts)
-        )
+    with cache.faulting_ahead() if cache.capacity <= early else nullcontext():
+        runner.engine.load(Loading.DIRECT, lambda done: report(done * speed_up), experts, watcher)
 
-    resident = host.resident_bytes() - arena.spare
+    resident = host.resident_bytes() - cache.faulted
     runner.cache_bytes = budget.choose_cache(needs, memory, cap=runner.cap, resident=resident)
-    if arena.spare > runner.cache_bytes:
-        arena.release()
-    most_windows = min(
-        runner.cache_bytes // min(stack.window_size for stack in stacks),
-        sum(tensor.expert_count for tensor in tensors),
-    )
-    pages = choose_pages(space, most_windows, arena)
-    runner.resources.callback(pages.release_all)
+    with _explaining_refusal():
+        cache.resize(runner.cache_bytes)
     reader = runner.resources.enter_context(closing(choose_reader()))
-    runner.store = ExpertStore(stacks, files, runner.cache_bytes, pages, reader)
+    runner.store = ExpertStore(cache, reader, Foresight(watcher.routers, model.experts_per_token))
 
 
-def _reserve(size: int) -> tuple[int, int]:
+@contextmanager
+def _explaining_refusal() -> Iterator[None]:
     try:
-        return libc.map_zeros(size, writable=False), size
+        yield
     except OSError as error:
         raise EngineError(
-            f"The system refused {format_size(size)} of address space for the experts: {error.strerror}.\n"
+            f"The system refused address space for the expert cache: {error.strerror}.\n"
             "Streaming needs a 64-bit system, and no `ulimit -v` below the model's size."
         ) from error

@@ -7,8 +7,8 @@ from collections.abc import Container, Sequence
 
 HALF_LIFE_TOKENS = 12
 PROMPT_WEIGHT = 0.25
-# Only a slice of the same size can hand over its pages, so another size goes first only if twice as cold.
-_OTHER_SIZE_HANDICAP = 1.0
+# A slot of another phase costs a copy, so its holder goes first only if twice as cold.
+_OTHER_PHASE_HANDICAP = 1.0
 
 Routes = Sequence[Sequence[int]]
 """For each token of a batch, the experts that the router chose."""
@@ -16,22 +16,15 @@ Slice = tuple[int, int, int]
 """One expert's part of one tensor: (layer, expert, tensor)."""
 
 
-class FrequencyPolicy:
-    """Bookkeeping only. A score is the log2 of a use count whose new uses weigh ever more, which ranks
-    experts as decay would, without touching the idle ones."""
+class Heat:
+    """A score is the log2 of a use count whose new uses weigh ever more, which ranks experts as decay
+    would, without touching the idle ones."""
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self.used = 0
+    def __init__(self) -> None:
+        self.scores: dict[tuple[int, int], float] = defaultdict(lambda: -math.inf)
+        """By layer and expert."""
         self._tokens = 0
         self._use_weight = 1.0
-        self._scores: dict[tuple[int, int], float] = defaultdict(lambda: -math.inf)
-        self._held: set[Slice] = set()
-        # One entry for each held slice, by size. An entry's score may be stale, but is never too high.
-        self._heaps: dict[int, list[tuple[float, Slice]]] = defaultdict(list)
-
-    def __contains__(self, key: Slice) -> bool:
-        return key in self._held
 
     def advance(self, tokens: int) -> None:
         """Start a batch. Several tokens at once are a prompt, which says less about the answer's experts."""
@@ -46,51 +39,59 @@ class FrequencyPolicy:
                 uses[expert] += weight
         now = self._tokens / HALF_LIFE_TOKENS
         for expert, count in uses.items():
-            count += 2 ** (self._scores[layer, expert] - now)
+            count += 2 ** (self.scores[layer, expert] - now)
             if count:
-                self._scores[layer, expert] = now + math.log2(count)
+                self.scores[layer, expert] = now + math.log2(count)
 
-    def admit(self, keys: Sequence[Slice], size: int, pinned: Container[Slice]) -> list[list[Slice]]:
-        """Hold `keys`, each of `size` bytes, and return for each the slices that made room for it.
 
-        The caller sees to it that `keys` and the pinned slices fit together.
-        """
-        set_aside = [(size, key) for key in keys]
-        victims = []
-        for _ in keys:
-            self.used += size
-            evicted = []
-            while self.used > self.capacity:
-                victim_size, victim = self._pop_coldest(size)
-                if victim in pinned:
-                    set_aside.append((victim_size, victim))
-                else:
-                    self._held.remove(victim)
-                    self.used -= victim_size
-                    evicted.append(victim)
-            victims.append(evicted)
-        self._held.update(keys)
-        for key_size, key in set_aside:
-            heapq.heappush(self._heaps[key_size], (self._scores[key[:2]], key))
-        return victims
+class Slots:
+    """Which slice has which slot of one bank. Bookkeeping only."""
 
-    def clear(self) -> None:
-        self.used = 0
-        self._held.clear()
-        self._heaps.clear()
+    def __init__(self, heat: Heat, count: int, phases: int = 1) -> None:
+        self.of: dict[Slice, int] = {}
+        self.evictions = 0
+        self._scores = heat.scores
+        self._phases = phases
+        self.resize(count)
 
-    def _pop_coldest(self, wanted_size: int) -> tuple[int, Slice]:
-        _, size = min(
-            (self._coldest_score(heap) + (size != wanted_size) * _OTHER_SIZE_HANDICAP, size)
-            for size, heap in self._heaps.items()
-            if heap
-        )
-        return size, heapq.heappop(self._heaps[size])[1]
+    def resize(self, count: int) -> None:
+        """Slices in the slots from `count` on are forgotten."""
+        self.count = count
+        self.of = {key: slot for key, slot in self.of.items() if slot < count}
+        taken = set(self.of.values())
+        self._free = [
+            [slot for slot in reversed(range(phase, count, self._phases)) if slot not in taken]
+            for phase in range(self._phases)
+        ]
+        # One entry for each held slice. An entry's score may be stale, but is never too high.
+        self._heaps: list[list[tuple[float, Slice]]] = [[] for _ in range(self._phases)]
+        self._file(list(self.of))
 
-    def _coldest_score(self, heap: list[tuple[float, Slice]]) -> float:
-        while True:
-            stored, key = heap[0]
-            current = self._scores[key[:2]]
-            if current == stored:
-                return current
-            heapq.heapreplace(heap, (current, key))
+    def admit(self, keys: Sequence[Slice], pinned: Container[Slice]) -> None:
+        """Give each of `keys` a slot. The caller sees to it that they and the pinned slices fit together."""
+        set_aside = list(keys)
+        for key in keys:
+            phase = key[1] % self._phases
+            if free := self._free[phase] or max(self._free, key=len):
+                self.of[key] = free.pop()
+                continue
+            while (victim := self._pop_coldest(phase)) in pinned:
+                set_aside.append(victim)
+            self.of[key] = self.of.pop(victim)
+            self.evictions += 1
+        self._file(set_aside)
+
+    def _file(self, keys: list[Slice]) -> None:
+        for key in keys:
+            heapq.heappush(self._heaps[self.of[key] % self._phases], (self._scores[key[:2]], key))
+
+    def _pop_coldest(self, wanted: int) -> Slice:
+        best, coldest = self._heaps[wanted], math.inf
+        for phase, heap in enumerate(self._heaps):
+            if heap:
+                while (score := self._scores[heap[0][1][:2]]) != heap[0][0]:
+                    heapq.heapreplace(heap, (score, heap[0][1]))
+                score += _OTHER_PHASE_HANDICAP * (phase != wanted)
+                if score < coldest or (score == coldest and phase == wanted):
+                    best, coldest = heap, score
+        return heapq.heappop(best)[1]

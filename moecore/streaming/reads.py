@@ -1,5 +1,6 @@
-"""Reads experts from the model's files, straight into their windows."""
+"""Reads experts from the model's files, straight into their slots."""
 
+import ctypes
 import errno
 import logging
 import os
@@ -12,30 +13,34 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from moecore.errors import ReadError
+from moecore.streaming.banks import USUAL_ALIGNMENT
 from moecore.streaming.binding import aio, libc
-from moecore.streaming.windows import PAGE, Stack
 
 _log = logging.getLogger(__name__)
 _READ_THREADS = 4
+_LEAST_BLOCK = 512
 
 
 class Read(NamedTuple):
     file: FileIO
     address: int
     offset: int
-    needed: int
-    """Bytes up to the expert's end. The rest of the last page may lie past the end of the file."""
+    length: int
+    """Whole blocks, the last of which may reach past the end of the file."""
+    lead: int
+    """Bytes before the expert's first."""
+    size: int
+    target: int
+    """Where llama.cpp expects the expert."""
     tensor: str
 
-    @classmethod
-    def of(cls, file: FileIO, stack: Stack, expert: int) -> "Read":
-        size = stack.tensor.bytes_per_expert
-        start = stack.tensor.offset + expert * size
-        return cls(file, stack.window(expert), start & -PAGE, start % PAGE + size, stack.tensor.name)
-
     @property
-    def length(self) -> int:
-        return -(-self.needed & -PAGE)
+    def needed(self) -> int:
+        return self.lead + self.size
+
+    def settle(self) -> None:
+        if self.address + self.lead != self.target:
+            ctypes.memmove(self.target, self.address + self.lead, self.size)
 
 
 class Reader(Protocol):
@@ -43,6 +48,9 @@ class Reader(Protocol):
 
     def finish(self, reads: Iterable[Read]) -> None:
         """Return once `reads` are in memory, or raise ReadError."""
+
+    def idle(self) -> bool:
+        """Whether every read that was started has ended."""
 
     def abandon(self) -> None:
         """Return once nothing is being written to memory, whatever became of the reads."""
@@ -60,6 +68,10 @@ def open_for_direct_reads(path: Path) -> FileIO:
             raise
     _log.warning("The file system of %s refuses direct reads, so experts pass through the page cache.", path)
     return FileIO(path)
+
+
+def read_alignment(files: Iterable[FileIO]) -> int:
+    return max(libc.direct_alignment(file.fileno()) or max(USUAL_ALIGNMENT, libc.PAGE) for file in files)
 
 
 def choose_reader() -> Reader:
@@ -80,7 +92,7 @@ def read_now(read: Read) -> None:
                 f"{error.strerror}.\nCheck that the disk is connected and healthy, then run again."
             ) from error
         done += count
-        if done < read.needed and (not count or count % PAGE):
+        if done < read.needed and (not count or count % _LEAST_BLOCK):
             found = os.fstat(read.file.fileno()).st_size
             raise ReadError(
                 f"{read.file.name} was cut short while in use (found {found:,} bytes, "
@@ -110,6 +122,13 @@ class KernelReader:
                 self._submit()
             if self._results.pop(read.address) < read.needed:
                 read_now(read)  # Completes a short or refused read, or says what is wrong.
+            read.settle()
+
+    def idle(self) -> bool:
+        if self._in_flight:
+            self._collect(least=0)
+            self._submit()
+        return not self._in_flight
 
     def abandon(self) -> None:
         self._waiting.clear()
@@ -136,8 +155,8 @@ class KernelReader:
             self._in_flight.update(read.address for read in reads[:taken])
             self._results.update((read.address, 0) for read in reads[taken:])
 
-    def _collect(self) -> None:
-        for address, result in self._queue.collect():
+    def _collect(self, least: int = 1) -> None:
+        for address, result in self._queue.collect(least):
             self._in_flight.remove(address)
             self._results[address] = result
 
@@ -156,6 +175,10 @@ class ThreadReader:
     def finish(self, reads: Iterable[Read]) -> None:
         for read in reads:
             self._started.pop(read.address).result()
+            read.settle()
+
+    def idle(self) -> bool:
+        return all(future.done() for future in self._started.values())
 
     def abandon(self) -> None:
         wait([future for future in self._started.values() if not future.cancel()])

@@ -4,10 +4,10 @@ import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from moecore.errors import EngineError
 from moecore.model.layout import Layout
 from moecore.streaming.binding.engine import Engine
 from moecore.streaming.binding.thread import EngineThread
+from moecore.streaming.foresight import Floats
 from moecore.streaming.policy import Routes
 from moecore.streaming.settings import Sampling, Settings
 from moecore.streaming.store import Counters, ExpertStore
@@ -69,17 +69,12 @@ class Runner:
             self.engine.evaluate(batch)
             return
 
-        def require(stack: int, routes: Routes) -> None:
+        def require(stack: int, routes: Routes, hidden: Floats | None) -> dict[int, int]:
             self.thread.stop_if_abandoned()
-            store.require(stack, routes)
+            return store.require(stack, routes, hidden)
 
-        try:
-            with store.batch(len(batch)):
-                self.engine.evaluate(batch, require)
-        except OSError as error:
-            raise EngineError(
-                f"The system refused memory for the expert cache: {error.strerror}.\nTry a smaller --ram."
-            ) from error
+        with store.batch(len(batch)):
+            self.engine.evaluate(batch, require)
 
 
 def _release(thread: EngineThread, engine: Engine, resources: ExitStack) -> None:

@@ -9,7 +9,6 @@ from moecore.errors import EngineError
 from moecore.streaming.binding import ggml
 
 TESTED_VERSION = "0.3.38"
-_TYPE_F32 = 0
 # The defaults of llama.cpp's parameter structs. They span each struct, so a shifted field shows.
 _MODEL_DEFAULTS = {"n_gpu_layers": -1, "load_mode": -1, "use_extra_bufts": True, "no_alloc": False}
 _CONTEXT_DEFAULTS = {"n_batch": 2048, "n_ubatch": 512, "n_outputs_max": 0, "type_k": 1, "swa_full": True}
@@ -57,7 +56,7 @@ def _check_tensors(library: ctypes.CDLL) -> int:
     """Has ggml build one expert multiplication, and reads it back through our struct."""
     context = library.ggml_init(ggml.InitParams(mem_size=1 << 16))
     try:
-        shapes = ((_TYPE_F32, 3, 5, 7), (_TYPE_F32, 3, 1, 1), (ggml.TYPE_I32, 2, 1, 1))
+        shapes = ((ggml.TYPE_F32, 3, 5, 7), (ggml.TYPE_F32, 3, 1, 1), (ggml.TYPE_I32, 2, 1, 1))
         inputs = [library.ggml_new_tensor_3d(context, *shape) for shape in shapes]
         address = library.ggml_mul_mat_id(context, *inputs)
         library.ggml_set_name(address, b"probe")

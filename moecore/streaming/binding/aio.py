@@ -5,12 +5,14 @@ import errno
 import platform
 import struct
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from ctypes import byref, c_long, c_ulong, c_void_p
 
 from moecore.streaming.binding import libc
 
 DEPTH = 512
+_POLL_SECONDS = 0.003
 # io_setup, io_destroy, io_submit, io_getevents
 _SYSCALLS = {"x86_64": (206, 207, 209, 208), "aarch64": (0, 1, 2, 4)}
 # struct iocb and struct io_event of linux/aio_abi.h. Opcode 0 is a read.
@@ -47,12 +49,19 @@ class AioQueue:
         taken: int = self._syscall(self._submit, self._context, len(reads), self._pointers, 0, 0)
         return max(taken, 0)
 
-    def collect(self) -> Iterator[tuple[int, int]]:
-        """Wait for at least one read. Gives each finished read's address, and its byte count or -errno."""
-        while (count := self._syscall(self._get_events, self._context, 1, DEPTH, self._events, 0)) < 0:
-            if ctypes.get_errno() != errno.EINTR:
-                raise libc.last_error()
+    def collect(self, least: int) -> Iterator[tuple[int, int]]:
+        """Wait for `least` reads, 0 or 1. Gives each finished read's address, and its byte count or -errno."""
+        # Waking a sleeping core takes as long as a small read does, so short waits are spent polling.
+        deadline = time.perf_counter() + _POLL_SECONDS
+        while (count := self._events_now(0 if time.perf_counter() < deadline else least)) < least:
+            pass
         return _EVENT.iter_unpack(ctypes.string_at(self._events, count * _EVENT.size))
+
+    def _events_now(self, least: int) -> int:
+        count: int = self._syscall(self._get_events, self._context, least, DEPTH, self._events, 0)
+        if count < 0 and ctypes.get_errno() != errno.EINTR:
+            raise libc.last_error()
+        return max(count, 0)
 
     def close(self) -> None:
         """Blocks until reads in flight have ended."""

@@ -10,7 +10,7 @@ from typing import Any
 from moecore.errors import EngineError
 from moecore.streaming.binding import ggml, libc
 from moecore.streaming.binding.abi import Abi
-from moecore.streaming.windows import PAGE, Stack
+from moecore.streaming.cache import Stack
 
 _tensor_at = ggml.Tensor.from_address
 
@@ -31,7 +31,7 @@ class _CpuBufferType:
 
 
 class ExpertBuffer:
-    """A buffer type that points expert tensors at their windows, and keeps the loader from reading them."""
+    """A buffer type that points expert tensors at the cache, and keeps the loader from reading them."""
 
     def __init__(self, abi: Abi, stacks: Sequence[Stack], space: tuple[int, int]) -> None:
         self.indexes: dict[int, int] = {}
@@ -59,7 +59,7 @@ class ExpertBuffer:
             library.ggml_backend_cpu_buffer_type(), size
         )
         if buffer and size:
-            libc.advise(library.ggml_backend_buffer_get_base(buffer) & -PAGE, size, libc.MADV_HUGEPAGE)
+            libc.advise(library.ggml_backend_buffer_get_base(buffer) & -libc.PAGE, size, libc.MADV_HUGEPAGE)
         return buffer
 
     def _allocate(self, _: int, tensors: Any, count: int) -> int | None:

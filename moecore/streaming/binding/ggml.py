@@ -18,6 +18,7 @@ from ctypes import (
 import llama_cpp
 
 BACKEND_API_VERSION = 3
+TYPE_F32 = 0
 TYPE_I32 = 26
 
 

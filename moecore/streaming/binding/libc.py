@@ -1,8 +1,9 @@
-"""Address-space calls. Python's mmap module cannot place or move a mapping."""
+"""System calls that Python lacks. Its mmap module cannot place a mapping."""
 
 import ctypes
 import mmap
 import os
+import struct
 import sys
 from ctypes import c_char, c_int, c_long, c_size_t, c_void_p
 
@@ -10,11 +11,13 @@ _LINUX = sys.platform in ("linux", "android")
 _MAP_FIXED = 0x10
 _MAP_NORESERVE = 0x4000 if _LINUX else 0
 _MAP_FAILED = c_void_p(-1).value
-_MREMAP_MAYMOVE_FIXED_DONTUNMAP = 1 | 2 | 4
+_AT_EMPTY_PATH = 0x1000
+_STATX_DIOALIGN = 0x2000
+# stx_mask, stx_dio_mem_align and stx_dio_offset_align of linux/stat.h.
+_STATX = struct.Struct("I148xII96x")
 
+PAGE = mmap.PAGESIZE
 MADV_HUGEPAGE = 14
-MADV_NOHUGEPAGE = 15
-MADV_COLD = 20
 MADV_POPULATE_WRITE = 23
 
 library = ctypes.CDLL(None, use_errno=True)
@@ -22,9 +25,6 @@ library.mmap.restype = c_void_p
 library.mmap.argtypes = [c_void_p, c_size_t, c_int, c_int, c_int, c_long]
 library.munmap.argtypes = [c_void_p, c_size_t]
 library.madvise.argtypes = [c_void_p, c_size_t, c_int]
-if _LINUX:
-    library.mremap.restype = c_void_p
-    library.mremap.argtypes = [c_void_p, c_size_t, c_size_t, c_int, c_void_p]
 
 
 def last_error() -> OSError:
@@ -46,24 +46,15 @@ def unmap(address: int, size: int) -> None:
     library.munmap(address, size)
 
 
-def move_pages(source: int, target: int, size: int) -> None:
-    """Hand the pages at `source` to `target`. The source stays mapped, so no other thread can claim it."""
-    if library.mremap(source, size, size, _MREMAP_MAYMOVE_FIXED_DONTUNMAP, target) == _MAP_FAILED:
-        raise last_error()
-
-
-def can_move_pages() -> bool:
-    """True from Linux 5.7 on."""
-    if not _LINUX:
-        return False
-    probe = map_zeros(2 * mmap.PAGESIZE, writable=True)
-    try:
-        move_pages(probe, probe + mmap.PAGESIZE, mmap.PAGESIZE)
-    except OSError:
-        return False
-    finally:
-        unmap(probe, 2 * mmap.PAGESIZE)
-    return True
+def direct_alignment(descriptor: int) -> int:
+    """What a file's direct reads must be aligned to, or 0 where the system does not say (before Linux 6.1)."""
+    status = ctypes.create_string_buffer(_STATX.size)
+    if not hasattr(library, "statx") or library.statx(
+        descriptor, b"", _AT_EMPTY_PATH, _STATX_DIOALIGN, status
+    ):
+        return 0
+    answered, memory, offset = _STATX.unpack(status)
+    return int(max(memory, offset)) if answered & _STATX_DIOALIGN else 0
 
 
 def advise(address: int, size: int, advice: int) -> bool:
