@@ -15,8 +15,13 @@ from moecore.errors import (
     ReadError,
     RegistryError,
 )
+from moecore.flags.patterns import override_rules
 from moecore.model.layout import Layer, Layout, Tensor
 from moecore.model.opening import open_model as open
+from moecore.placement.checking import Review, check
+from moecore.placement.machine import Machine
+from moecore.placement.placing import Device
+from moecore.placement.planning import Plan, plan
 from moecore.streaming.generation import Generation, Statistics
 from moecore.streaming.session import Session, stream
 from moecore.streaming.verification import Verification, verify
@@ -24,6 +29,7 @@ from moecore.streaming.verification import Verification, verify
 __all__ = [
     "Architecture",
     "CapTooSmallError",
+    "Device",
     "DoesNotFitError",
     "EngineError",
     "Generation",
@@ -32,18 +38,24 @@ __all__ = [
     "Layer",
     "LayerContext",
     "Layout",
+    "Machine",
     "ModelError",
     "MoecoreError",
+    "Plan",
     "ReadError",
     "RegistryError",
+    "Review",
     "Role",
     "Session",
     "Statistics",
     "Tensor",
     "Verification",
+    "check",
     "full_attention",
     "hookimpl",
     "open",
+    "override_rules",
+    "plan",
     "stream",
     "verify",
 ]

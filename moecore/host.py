@@ -35,6 +35,10 @@ def peak_resident_bytes() -> int:
     return int(Path("/proc/self/status").read_bytes().partition(b"VmHWM:")[2].split()[0]) * 1024
 
 
+def total_bytes() -> int:
+    return psutil.virtual_memory().total
+
+
 def available_bytes() -> int:
     """Memory that this process can still take without swapping, within its container's limit."""
     return min([psutil.virtual_memory().available, *container_headroom(Path("/"))])

@@ -1,7 +1,9 @@
 """Sizes and token counts, as people type them and as they read them."""
 
 import re
+from collections.abc import Iterable
 from fractions import Fraction
+from itertools import groupby
 
 from moecore.errors import InputError
 
@@ -48,6 +50,16 @@ def format_size(size: int) -> str:
         if size >= unit:
             return f"{size / unit:.2f} {name}"
     return f"{size} B"
+
+
+def format_mib(size: int) -> str:
+    """Rounded up, in the unit of llama.cpp's log."""
+    return f"{round_up(size, MIB) // MIB} MiB"
+
+
+def format_ranges(numbers: Iterable[int]) -> str:
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
 
 
 def format_at_least(size: int) -> str:

@@ -39,6 +39,8 @@ class LayerContext:
 
     key_width: int = 0
     value_width: int = 0
+    heads: int = 1
+    """How many heads the widths are made of."""
     window: int | None = None
     """How many of the latest tokens the layer attends to, or None for all of them."""
     state: int = 0
@@ -55,6 +57,7 @@ def full_attention(model: Hyperparameters, layer: int) -> LayerContext:
     head_width = model.integer("embedding_length", default=0) // heads if heads else 0
     latent = model.integer("attention.key_length_mla", default=0) > 0
     return LayerContext(
+        heads=kv_heads or 1,
         key_width=kv_heads * model.integer("attention.key_length", default=head_width),
         value_width=0 if latent else kv_heads * model.integer("attention.value_length", default=head_width),
     )

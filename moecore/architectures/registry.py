@@ -12,6 +12,7 @@ from moecore.units import MIB
 
 ENVIRONMENT_VARIABLE = "MOECORE_REGISTRY"
 MAX_FILE_BYTES = MIB
+GRAPHS = ("standard", "keeps_last_block")
 _ADVICE = "Write one line per architecture, like this:\nmy-architecture: {plugin: qwen3moe}"
 
 
@@ -22,6 +23,8 @@ class Entry:
     options: Mapping[str, object]
     origin: str
     """The file and line, for messages."""
+    graph: str | None = None
+    """One of GRAPHS, if llama.cpp's graph for it is known to run as moecore sketches it."""
 
 
 def load_registry(files: Iterable[str | os.PathLike[str]] = ()) -> dict[str, Entry]:
@@ -71,4 +74,10 @@ def _parse(path: Path, loader: yaml.SafeLoader) -> Iterator[Entry]:
         if key.value in seen:
             raise RegistryError(f"{origin} lists {key.value!r} a second time.\nKeep one of the two lines.")
         seen.add(key.value)
-        yield Entry(key.value, plugin, {name: options[name] for name in options if name != "plugin"}, origin)
+        graph = options.get("graph")
+        if graph is not None and graph not in GRAPHS:
+            raise RegistryError(
+                f"{origin} sets graph to {graph!r} (expected {' or '.join(GRAPHS)}).\nCorrect it."
+            )
+        for_plugin = {name: options[name] for name in options if name not in ("plugin", "graph")}
+        yield Entry(key.value, plugin, for_plugin, origin, graph)

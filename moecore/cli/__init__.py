@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from moecore.cli.check import check
 from moecore.cli.demo import demo
 from moecore.cli.inspect import inspect
+from moecore.cli.plan import plan
 from moecore.cli.run import run
 from moecore.cli.verify import verify
 
@@ -17,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (inspect, run, verify, demo):
+for _command in (plan, check, inspect, run, verify, demo):
     app.command()(_command)
 
 

@@ -1,4 +1,3 @@
-from itertools import groupby
 from typing import Any
 
 from rich.table import Table
@@ -6,7 +5,7 @@ from rich.table import Table
 from moecore import Layer, Layout
 from moecore.cli import options
 from moecore.cli.output import console, printable, reporting
-from moecore.units import format_size
+from moecore.units import format_ranges, format_size
 
 
 def inspect(model: options.Model, registry: options.Registry = None, as_json: options.Json = False) -> None:
@@ -55,8 +54,9 @@ def _exact(size: int) -> str:
 
 def _summary(layout: Layout) -> Table:
     table = Table.grid(padding=(0, 2))
-    shards = f", {len(layout.shards)} shards" if len(layout.shards) > 1 else ""
-    table.add_row("Model", printable(layout.shards[0].name) + shards)
+    count = len(layout.remote.files if layout.remote else layout.shards)
+    name = layout.source if layout.remote else layout.shards[0].name
+    table.add_row("Model", printable(name) + (f", {count} shards" if count > 1 else ""))
     table.add_row("Architecture", f"{printable(layout.architecture)}, {len(layout.layers)} layers")
     table.add_row("Tensors", _exact(layout.tensor_bytes))
     if not layout.expert_count:
@@ -91,15 +91,10 @@ def _by_layer(layout: Layout) -> Table:
         alike.setdefault(_layer_cells(layer), []).append(layer.index)
     table = _table("Layers", "Bytes each", "Expert bytes", "Per expert", "Window")
     for cells, indexes in alike.items():
-        table.add_row(_ranges(indexes), *cells)
+        table.add_row(format_ranges(indexes), *cells)
     return table
 
 
 def _layer_cells(layer: Layer) -> tuple[str, ...]:
     window = layer.context.window or ("full" if layer.context.key_width else "none")
     return (f"{layer.tensor_bytes:,}", f"{layer.expert_bytes:,}", f"{layer.bytes_per_expert:,}", str(window))
-
-
-def _ranges(indexes: list[int]) -> str:
-    runs = [[index for _, index in run] for _, run in groupby(enumerate(indexes), lambda p: p[1] - p[0])]
-    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)

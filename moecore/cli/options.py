@@ -5,7 +5,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 Model = Annotated[
-    str, Argument(metavar="MODEL", help="A GGUF file, any one of its shards, or a folder with one model.")
+    str,
+    Argument(
+        metavar="MODEL",
+        help="A GGUF file or shard, a folder with one model, a URL, or hf:owner/repo[:quant].",
+    ),
 ]
 Registry = Annotated[
     list[str] | None, Option("--registry", metavar="FILE", help="More registry lines. May be repeated.")

@@ -6,12 +6,15 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import typer
 from rich.console import Console
 
 import moecore
+from moecore.streaming.session import on_disk, require_engine
+from moecore.units import format_size
 
 DIFFERS_OR_DOES_NOT_FIT, BAD_INPUT, FAILED, INTERRUPTED = 1, 2, 3, 130
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -49,6 +52,18 @@ class Report(logging.Handler):
         layout = moecore.open(model, registry=registry or ())
         self.warn(*layout.warnings)
         return layout
+
+    def fetch(self, model: str, registry: list[str] | None) -> moecore.Layout:
+        """As `open`, and downloads a remote model."""
+        layout = self.open(model, registry)
+        if layout.remote is None:
+            return layout
+        require_engine()
+        say(f"{layout.source} has {format_size(sum(file.size for file in layout.remote.files))}.")
+        if layout.remote.repository:
+            return on_disk(layout)
+        with progress_bar() as show:
+            return on_disk(layout, partial(show, "Downloading"))
 
     def print_json(self, result: Mapping[str, Any]) -> None:
         print(json.dumps({**result, "warnings": self._warnings}, indent=2))

@@ -39,7 +39,7 @@ def run(
     Example: moecore run gpt-oss-120b.gguf --ram 8G -p "Why is the sky blue?"
     """
     with reporting(verbose) as report:
-        layout = report.open(model, registry)
+        layout = report.fetch(model, registry)
         if resident and (ram or cache):
             report.warn("--resident holds every weight in memory, so --ram and --cache do not apply.")
         with progress_bar() as show:

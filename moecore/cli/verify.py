@@ -33,7 +33,7 @@ def verify(
     Example: moecore verify gpt-oss-20b.gguf --ram 4G
     """
     with reporting(verbose) as report:
-        layout = report.open(model, registry)
+        layout = report.fetch(model, registry)
         with progress_bar() as show:
             result = moecore.verify(
                 layout,

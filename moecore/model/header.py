@@ -26,8 +26,30 @@ class TensorInfo:
 
 
 @frozen(kw_only=True)
+class RemoteFile:
+    url: str
+    path: str
+    """Within its repository or folder."""
+    size: int
+    version: str | None = None
+    """Identifies the content, where that is known without asking for the file."""
+
+
+@frozen
+class Remote:
+    """Where a model lies that is not on this machine."""
+
+    source: str
+    llama_arguments: tuple[str, ...]
+    files: tuple[RemoteFile, ...]
+    repository: str | None = None
+    has_projector: bool = False
+
+
+@frozen(kw_only=True)
 class Header:
-    shards: tuple[Path, ...]
+    shards: tuple[Path, ...] = ()
+    remote: Remote | None = None
     metadata: Mapping[str, object] = field(repr=False)
     tensors: tuple[TensorInfo, ...] = field(repr=False)
     warnings: tuple[str, ...] = ()

@@ -5,7 +5,7 @@ from pathlib import Path
 from attrs import field, frozen
 
 from moecore.architectures.descriptor import LayerContext, Role
-from moecore.model.header import TensorInfo
+from moecore.model.header import Remote, TensorInfo
 
 _PER_EXPERT_ROLES = (Role.EXPERT, Role.EXPERT_EXTRA)
 
@@ -61,10 +61,18 @@ class Layout:
     plugin: str | None
     """None when the registry lacks the architecture and the standard layout was assumed."""
     shards: tuple[Path, ...]
+    """Empty for a remote model."""
     tensors: tuple[Tensor, ...] = field(repr=False)
     layers: tuple[Layer, ...] = field(repr=False)
     trained_context: int | None
     warnings: tuple[str, ...]
+    graph: str | None = field(default=None, repr=False)
+    remote: Remote | None = field(default=None, repr=False)
+
+    @property
+    def source(self) -> str:
+        """The first shard's path, or the URL or hub name."""
+        return self.remote.source if self.remote else str(self.shards[0])
 
     @property
     def expert_count(self) -> int:

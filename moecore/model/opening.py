@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from attrs import asdict
+from attrs import asdict, evolve
 
 from moecore.architectures.descriptor import Architecture, LayerContext, Role
 from moecore.architectures.hyperparameters import Hyperparameters
@@ -21,24 +21,45 @@ MAX_LAYERS = 4096
 _TENSOR_NAME = re.compile(r"(?:blk\.(\d{1,9})\.)?([^.]*)\.?(.*)", re.DOTALL)
 
 StrPath = str | os.PathLike[str]
+Registries = StrPath | Iterable[StrPath]
 
 
-def open_model(source: StrPath, *, registry: StrPath | Iterable[StrPath] = ()) -> Layout:
+def open_model(source: StrPath, *, registry: Registries = ()) -> Layout:
     """Read a model's header, and none of its weights.
 
-    `source` is a GGUF file, any one of its shards, or a folder that holds one model. Lines in the
-    `registry` files, and in those that MOECORE_REGISTRY names, are added to the built-in ones.
+    `source` is a GGUF file, any one of its shards, a folder that holds one model, a URL, or
+    `hf:owner/repo[:quant]`. Lines in the `registry` files, and in those that MOECORE_REGISTRY names, are
+    added to the built-in ones.
     """
-    header = read_header(source)
+    return lay_out(header_of(source), registry)
+
+
+def as_layout(model: Layout | StrPath) -> Layout:
+    return model if isinstance(model, Layout) else open_model(model)
+
+
+def is_remote(source: StrPath) -> bool:
+    return isinstance(source, str) and source.startswith(("hf:", "http://", "https://"))
+
+
+def header_of(source: StrPath, *, as_llama_cpp: bool = False) -> Header:
+    if not is_remote(source):
+        return read_header(source)
+    from moecore.model.hub import read_remote_header  # The HTTP client is slow to import.
+
+    return read_remote_header(str(source), as_llama_cpp=as_llama_cpp)
+
+
+def lay_out(header: Header, registry: Registries) -> Layout:
     name = str(header.metadata["general.architecture"])
     entry = load_registry([registry] if isinstance(registry, str | os.PathLike) else registry).get(name)
     if entry is None:
         return _lay_out(header, name, Architecture(), plugin=None)
-    return _lay_out(header, name, describe(entry), entry.plugin)
+    return evolve(_lay_out(header, name, describe(entry), entry.plugin), graph=entry.graph)
 
 
 def _lay_out(header: Header, name: str, architecture: Architecture, plugin: str | None) -> Layout:
-    path = header.shards[0]
+    path = header.remote.source if header.remote else header.shards[0]
     model = Hyperparameters(str(path), name, header.metadata)
     layer_count = model.integer("block_count")
     if layer_count > MAX_LAYERS:
@@ -75,6 +96,7 @@ def _lay_out(header: Header, name: str, architecture: Architecture, plugin: str 
         architecture=name,
         plugin=plugin,
         shards=header.shards,
+        remote=header.remote,
         tensors=tuple(by_name[info.name] for info in header.tensors),
         layers=tuple(layers),
         trained_context=model.integer("context_length", default=0) or None,

@@ -4,9 +4,12 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from attrs import evolve
+
 from moecore.errors import EngineError, InputError
+from moecore.model.files import read_header
 from moecore.model.layout import Layout
-from moecore.model.opening import StrPath, open_model
+from moecore.model.opening import StrPath, as_layout
 from moecore.streaming.generation import Generation
 from moecore.streaming.prompts import encode_prompt
 from moecore.streaming.settings import MAX_CONTEXT, Memory, Progress, Sampling, Settings, in_range
@@ -74,6 +77,7 @@ def stream(
 ) -> Session:
     """Load a model's dense weights, and leave its experts on disk until the router asks for them.
 
+    A remote model is downloaded first.
     `ram` caps the whole process and defaults to what is safely free; `cache` sets the expert cache alone.
     `resident` ignores both and gives the reference run: stock llama.cpp with every weight loaded.
     `on_progress` gets the share loaded so far, from 0 to 1, possibly on another thread.
@@ -83,12 +87,24 @@ def stream(
     return Session(load(layout, settings, None if resident else memory, on_progress))
 
 
-def as_layout(model: Layout | StrPath) -> Layout:
-    return model if isinstance(model, Layout) else open_model(model)
+def on_disk(model: Layout, on_progress: Progress | None = None) -> Layout:
+    if model.remote is None:
+        return model
+    from moecore.model.download import download
+
+    path = download(model.remote, on_progress or (lambda fraction: None))
+    return evolve(model, shards=read_header(path).shards, remote=None)
 
 
 def load(model: Layout, settings: Settings, memory: Memory | None, on_progress: Progress | None) -> "Runner":
-    """Imports the engine, which is an optional install, only now."""
+    require_engine()
+    from moecore.streaming import loading
+
+    return loading.load(on_disk(model), settings, memory, on_progress)
+
+
+def require_engine() -> None:
+    """The engine is an optional install."""
     if sys.platform == "win32":
         raise EngineError("Streaming does not work on Windows itself.\nRun moecore under WSL2.")
     try:
@@ -98,6 +114,3 @@ def load(model: Layout, settings: Settings, memory: Memory | None, on_progress: 
             f"Running a model needs llama-cpp-python, which could not be imported: {error}\n"
             "Install moecore with its `run` extra. In the checkout: pip install '.[run]'"
         ) from error
-    from moecore.streaming import loading
-
-    return loading.load(model, settings, memory, on_progress)

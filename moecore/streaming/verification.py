@@ -9,9 +9,9 @@ from attrs import frozen
 
 from moecore.errors import InputError
 from moecore.model.layout import Layout
-from moecore.model.opening import StrPath
+from moecore.model.opening import StrPath, as_layout
 from moecore.streaming.prompts import encode_prompt
-from moecore.streaming.session import as_layout, load
+from moecore.streaming.session import load
 from moecore.streaming.settings import MAX_CONTEXT, Memory, Sampling, Settings, in_range
 
 DEFAULT_PROMPT = "Explain in a few sentences why the sky is blue."

@@ -17,6 +17,7 @@ def _layer_context(model: Hyperparameters, layer: int) -> LayerContext:
     heads = model.integer("attention.head_count", layer)
     kv_heads = model.integer("attention.head_count_kv", layer, default=heads)
     return LayerContext(
+        heads=kv_heads or 1,
         key_width=kv_heads * model.integer("attention.key_length_swa"),
         value_width=kv_heads * model.integer("attention.value_length_swa"),
         window=model.integer("attention.sliding_window"),

@@ -1,0 +1,93 @@
+"""llama.cpp's own programs, as the source of expected values. RPC workers on loopback stand in for cards."""
+
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+TOOLS_VARIABLE = "MOECORE_LLAMA_TOOLS"
+_HOST = "127.0.0.1"
+_START_SECONDS = 20
+
+
+class MissingToolError(Exception):
+    pass
+
+
+class RefusedError(Exception):
+    """llama.cpp did not accept the model or the flags."""
+
+
+class Allocated(NamedTuple):
+    """In MiB, rounded down."""
+
+    weights: int
+    context: int
+    compute: int
+
+
+def find(name: str) -> Path:
+    path = shutil.which(name, path=os.environ.get(TOOLS_VARIABLE))
+    if not path:
+        raise MissingToolError(
+            f"{name} was not found. Build llama.cpp with -DGGML_RPC=ON, and put its bin folder on PATH or in "
+            f"{TOOLS_VARIABLE}."
+        )
+    return Path(path)
+
+
+def run(name: str, *arguments: object) -> str:
+    command = [str(find(name)), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
+    if done.returncode:
+        raise RefusedError(
+            f"{shlex.join(command)} ended with status {done.returncode}:\n{done.stderr[-2000:]}"
+        )
+    return done.stdout
+
+
+def allocated(arguments: Sequence[object]) -> dict[str, Allocated]:
+    """What llama.cpp would allocate on each device, with the host as `CPU`. No weight is read."""
+    rows = map(str.split, run("llama-fit-params", *arguments, "-nr", "--fit-print", "on").splitlines())
+    return {name.replace("Host", "CPU"): Allocated(*map(int, sizes)) for name, *sizes in rows}
+
+
+@contextmanager
+def workers(count: int) -> Iterator[list[str]]:
+    """Gives each worker's `host:port`."""
+    with ExitStack() as running:
+        yield [running.enter_context(worker()) for _ in range(count)]
+
+
+@contextmanager
+def worker(port: int | None = None) -> Iterator[str]:
+    port = port or free_port()
+    command = [str(find("ggml-rpc-server")), "-H", _HOST, "-p", str(port), "-t", "1"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_for(port)
+            yield f"{_HOST}:{port}"
+        finally:
+            process.kill()
+
+
+def free_port() -> int:
+    with socket.create_server((_HOST, 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def wait_for(port: int) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while True:
+        try:
+            return socket.create_connection((_HOST, port)).close()
+        except ConnectionRefusedError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)

@@ -1,0 +1,93 @@
+"""Shows a placement: a bar for each device, and a map of where each layer lives."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from attrs import asdict
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from moecore import Device, Layout, Plan, Review
+from moecore.cli.output import console, printable
+from moecore.units import MIB, format_mib, format_ranges
+
+_BAR_WIDTH = 16
+_MOST_KINDS_NAMED = 4
+
+
+def as_json(result: Plan | Review) -> dict[str, Any]:
+    return {
+        "devices": [asdict(device) for device in result.devices],
+        "fits": result.fits,
+        "missing": result.missing,
+        "context": result.context,
+        "layers": result.layers,
+        "tensors": result.tensors,
+        "forecast": None,
+    }
+
+
+def show(model: Layout, result: Plan | Review) -> None:
+    screen = console()
+    screen.print(_bars(result.devices))
+    for device in result.devices:
+        if device.compute_estimate >= MIB:
+            screen.print(
+                f"{format_mib(device.compute_estimate)} of {device.name}'s compute is an estimate for CUDA."
+            )
+    screen.print()
+    screen.print(_map(model, result))
+    screen.print()
+
+
+def _bars(devices: Sequence[Device]) -> Table:
+    table = Table("MiB", box=None, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading in ("weights", "context", "compute", "margin", "spare", "of"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column()
+    for device in devices:
+        sizes = (device.weights, device.context, device.compute, device.margin, device.spare, device.capacity)
+        colour = "green" if device.spare >= 0 else "red"
+        bar = ProgressBar(
+            device.capacity, device.used, _BAR_WIDTH, complete_style=colour, finished_style=colour
+        )
+        table.add_row(device.name, *(str(round(size / MIB)) for size in sizes), bar)
+    return table
+
+
+def _map(model: Layout, result: Plan | Review) -> Table:
+    """Layers that are alike share a row."""
+    rows: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for layer, home in zip(model.layers, result.layers, strict=False):
+        loaded = [tensor for tensor in layer.tensors if tensor.name in result.tensors]
+        away: dict[str, list[str]] = defaultdict(list)
+        for tensor in loaded:
+            if result.tensors[tensor.name] != home:
+                away[result.tensors[tensor.name]].append(tensor.name)
+        experts = [tensor.name for tensor in loaded if tensor.expert_count]
+        notes = [
+            f"{'experts' if names == experts else _kinds(names)} on {device}"
+            for device, names in away.items()
+        ]
+        rows[(home, "; ".join(notes)) if loaded else ("not loaded", "")].append(layer.index)
+    table = Table("Layers", "Device", "Except", box=None, pad_edge=False)
+    for (home, note), indexes in rows.items():
+        table.add_row(format_ranges(indexes), home, printable(note))
+    outside: dict[str, list[str]] = defaultdict(list)
+    for tensor in model.tensors:
+        if tensor.layer is None:
+            outside[result.tensors[tensor.name]].append(tensor.name)
+    for device, names in outside.items():
+        table.add_row(printable(_kinds(names)), device)
+    return table
+
+
+def _kinds(names: Sequence[str]) -> str:
+    kinds = list(
+        dict.fromkeys(
+            name.split(".")[2 if name.startswith("blk.") and name.count(".") > 1 else 0] for name in names
+        )
+    )
+    more = f" and {len(kinds) - _MOST_KINDS_NAMED} more" if len(kinds) > _MOST_KINDS_NAMED else ""
+    return ", ".join(kinds[:_MOST_KINDS_NAMED]) + more

@@ -1,0 +1,148 @@
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+import moecore
+from moecore.cli import machine, options, picture
+from moecore.cli.output import DIFFERS_OR_DOES_NOT_FIT, Report, console, printable, reporting
+from moecore.flags.writing import quote
+from moecore.model.opening import is_remote, lay_out
+from moecore.units import format_mib, format_size
+
+_QUANTS_AT_ONCE = 4
+_METHODS = {
+    "cpu": "everything in RAM",
+    "gpu": "everything on the GPU",
+    "ngl": "some layers on the GPU",
+    "n-cpu-moe": "some layers' experts in RAM",
+    "ot": "experts placed tensor by tensor",
+    "stream": "experts streamed from disk",
+    "none": "does not fit",
+}
+
+
+def plan(
+    model: options.Model,
+    keep: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- FLAGS]", help="llama.cpp flags to keep, and plan around."),
+    ] = None,
+    gpus: machine.Gpus = None,
+    ram: machine.Ram = None,
+    unified: machine.Unified = False,
+    workers: machine.Workers = None,
+    backend: machine.Backend = None,
+    margin: machine.Margin = machine.USUAL_MARGIN,
+    reserve: machine.Reserve = None,
+    context: Annotated[
+        str | None,
+        typer.Option("--ctx", "-c", metavar="N", help="Context in tokens, like 32k. Default: 8192."),
+    ] = None,
+    program: Annotated[
+        str,
+        typer.Option(
+            "--for", metavar="PROGRAM", help="llama-server, llama-cli, llama-bench or ik_llama.cpp."
+        ),
+    ] = "llama-server",
+    build: machine.Build = None,
+    shell: machine.Shell = machine.USUAL_SHELL,
+    registry: options.Registry = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say where each tensor should live, and write the command. A repository alone compares its quants.
+
+    Example: moecore plan gpt-oss-120b.gguf --gpu 24G --ram 64G --ctx 32k -- -ctk q8_0 -ctv q8_0
+    """
+    with reporting() as report:
+        target = machine.describe(gpus, ram, unified, workers, backend, margin, reserve)
+        plan_for = partial(
+            moecore.plan, machine=target, context=context, keep=keep or (), program=program, build=build
+        )
+        compared = _compare(model, registry, plan_for, report) if is_remote(model) else []
+        layout = _recommended(compared) if compared else report.open(model, registry)
+        result = next((found for other, found in compared if other is layout), None) or plan_for(layout)
+        line = result.command(shell)
+        if as_json:
+            report.warn(*result.warnings)
+            quants = [
+                {"model": other.source, "tensor_bytes": other.tensor_bytes} | _summary(found)
+                for other, found in compared
+            ]
+            more = {"program": result.program, "command": line, "workers": result.workers, "quants": quants}
+            report.print_json({"model": layout.source} | _summary(result) | picture.as_json(result) | more)
+        else:
+            _print(layout, result, compared, line, shell)
+            report.warn(*result.warnings)
+        if not result.fits:
+            raise typer.Exit(DIFFERS_OR_DOES_NOT_FIT)
+
+
+_Compared = list[tuple[moecore.Layout, moecore.Plan]]
+
+
+def _compare(
+    model: str, registry: list[str] | None, plan_for: Callable[[moecore.Layout], moecore.Plan], report: Report
+) -> _Compared:
+    """Every quant of a repository, from the smallest. Nothing if `model` names one model."""
+    from moecore.model import hub
+
+    reference = hub.hub_reference(model)
+    if reference is None or reference[1]:
+        return []
+
+    def read(quant: hub.Quant) -> moecore.Layout | moecore.ModelError:
+        try:
+            return lay_out(hub.read_quant(quant), registry or ())
+        except moecore.ModelError as error:
+            return error
+
+    with ThreadPoolExecutor(_QUANTS_AT_ONCE) as pool:
+        results = list(pool.map(read, hub.list_quants(reference[0])))
+    layouts = sorted((r for r in results if isinstance(r, moecore.Layout)), key=lambda r: r.tensor_bytes)
+    errors = [result for result in results if isinstance(result, moecore.ModelError)]
+    if not layouts:
+        raise errors[0]
+    report.warn(*(f"Left out: {error}" for error in errors), *layouts[0].warnings)
+    return [(layout, plan_for(layout)) for layout in layouts]
+
+
+def _recommended(compared: _Compared) -> moecore.Layout:
+    """The largest that needs no streaming and keeps every layer's attention on a card, if any does."""
+    resident = [(layout, found) for layout, found in compared if found.fits and found.method != "stream"]
+    offloaded = [layout for layout, found in resident if "CPU" not in found.layers]
+    return (offloaded or [layout for layout, _ in resident] or [compared[0][0]])[-1]
+
+
+def _summary(result: moecore.Plan) -> dict[str, Any]:
+    return {"method": result.method, "args": result.args, "fits": result.fits, "missing": result.missing}
+
+
+def _print(layout: moecore.Layout, result: moecore.Plan, compared: _Compared, line: str, shell: str) -> None:
+    if len(compared) > 1:
+        table = Table("Quant", "Size", "On the GPU", "In RAM", "Plan", box=None, pad_edge=False)
+        for other, found in compared:
+            sizes = (
+                other.tensor_bytes,
+                sum(d.weights for d in found.devices[:-1]),
+                found.devices[-1].weights,
+            )
+            verdict = _METHODS[found.method] if found.fits else f"short by {format_mib(found.missing)}"
+            table.add_row(printable(other.source.split(":", 2)[2]), *map(format_size, sizes), verdict)
+        console().print(table)
+        print()
+    name = layout.source if layout.remote else layout.shards[0].name
+    print(printable(f"{name}, with a context of {result.context}: {_METHODS[result.method]}.\n"))
+    picture.show(layout, result)
+    if not result.fits:
+        return
+    for endpoint, command in result.workers.items():
+        host, _, port = endpoint.rpartition(":")
+        print(f"On {host}: {quote(command, 'posix')}")
+        if host not in (command[2], "localhost"):
+            print(f"  That listens on loopback only. Run `ssh -N -L {port}:127.0.0.1:{port} {host}` here,")
+            print(f"  and plan with --rpc 127.0.0.1:{port}, or with the worker's private address.")
+    print(printable(line), flush=True)

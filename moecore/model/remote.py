@@ -1,0 +1,157 @@
+"""Reads a header over HTTP, by range requests, and keeps what it parsed."""
+
+import hashlib
+import io
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+from urllib.parse import urlsplit
+
+import httpx2
+import platformdirs
+from attrs import asdict
+from huggingface_hub import constants, get_token
+
+from moecore.errors import ModelError
+from moecore.model.header import SkippedArray, TensorInfo
+from moecore.model.parser import Shard, parse_shard
+from moecore.units import KIB, MIB
+
+TIMEOUT_SECONDS = 20.0
+_FIRST_REQUEST = 256 * KIB
+_LARGEST_REQUEST = 8 * MIB
+_CACHE_FORMAT = "headers-v1"
+_CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d{1,18})")
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("moecore", appauthor=False)
+
+
+def client_for(url: str) -> httpx2.Client:
+    """The hub's token goes to the hub only. httpx drops it when a redirect leads elsewhere."""
+    headers = {"Accept-Encoding": "identity"}
+    if urlsplit(url)[:2] == urlsplit(constants.ENDPOINT)[:2] and (token := get_token()):
+        headers["Authorization"] = f"Bearer {token}"
+    return httpx2.Client(headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True)
+
+
+@contextmanager
+def explaining(what: str) -> Iterator[None]:
+    try:
+        yield
+    except httpx2.HTTPStatusError as error:
+        status = error.response.status_code
+        advice = (
+            "If it is private or gated, accept its terms and set HF_TOKEN. " if status in (401, 403) else ""
+        )
+        raise ModelError(
+            f"{what} cannot be fetched: the server answered {status} {error.response.reason_phrase}.\n"
+            f"{advice}Check the name, or try again later."
+        ) from error
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+        raise ModelError(
+            f"{what} cannot be fetched: {type(error).__name__}: {error}\nCheck the address and the connection."
+        ) from error
+
+
+def read_remote_shard(url: str, version: str | None = None) -> tuple[Shard, int]:
+    """The header, and the file's size. With the `version` of its content, a cached one costs no request."""
+    if version and (cached := _load(_cache_file(version))):
+        return cached
+    with explaining(url), client_for(url) as client:
+        file = _Prefix(client, url)
+        version = version or (file.etag and f"{url} {file.etag} {file.size}")
+        if version and (cached := _load(_cache_file(version))):
+            return cached
+        shard = parse_shard(cast(BinaryIO, file), url, file.size)
+    if version:
+        _store(_cache_file(version), shard, file.size)
+    return shard, file.size
+
+
+class _Prefix(io.BytesIO):
+    """The start of a remote file, which grows as it is read."""
+
+    def __init__(self, client: httpx2.Client, url: str) -> None:
+        self._client, self._url, self._name = client, url, url
+        self._fetched = self.size = 0
+        self.etag: str | None = None
+        self._extend(_FIRST_REQUEST)
+
+    def read(self, size: int | None = -1) -> bytes:
+        while self._fetched < min(self.tell() + (size or 0), self.size):
+            self._extend(min(4 * self._fetched, _LARGEST_REQUEST))
+        return super().read(size)
+
+    def _extend(self, count: int) -> None:
+        wanted = {"Range": f"bytes={self._fetched}-{self._fetched + count - 1}"}
+        with self._client.stream("GET", self._url, headers=wanted) as response:
+            response.raise_for_status()
+            data = bytearray()
+            for piece in response.iter_bytes():
+                data += piece
+                if len(data) >= count:
+                    break
+        self._accept(response, len(data) < count, len(data))
+        position = self.tell()
+        self.seek(self._fetched)
+        self._fetched += self.write(data[:count])
+        self.seek(position)
+
+    def _accept(self, response: httpx2.Response, ended: bool, length: int) -> None:
+        answered = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
+        if (
+            response.status_code == 200
+            and not self._fetched
+            and (ended or "html" in response.headers.get("Content-Type", ""))
+        ):
+            self.size = length  # A page or a pointer, which the parser will name.
+            return
+        if not answered or int(answered[1]) != self._fetched or not length:
+            raise ModelError(
+                f"The server of {self._name} does not answer range requests, so the header cannot be read "
+                "alone.\nDownload the file, and give its path."
+            )
+        etag, size = response.headers.get("ETag"), int(answered[3])
+        if self._fetched and (etag, size) != (self.etag, self.size):
+            raise ModelError(f"{self._name} changed while it was being read.\nRun again.")
+        self.etag, self.size = etag, size
+
+
+def _cache_file(version: str) -> Path:
+    return cache_folder() / _CACHE_FORMAT / f"{hashlib.sha256(version.encode()).hexdigest()}.json"
+
+
+def _load(path: Path) -> tuple[Shard, int] | None:
+    def restored(value: Any) -> object:
+        return (
+            SkippedArray(**value)
+            if isinstance(value, dict)
+            else tuple(value)
+            if isinstance(value, list)
+            else value
+        )
+
+    # The cache only saves time, so an entry that cannot be read is fetched again.
+    with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
+        stored = json.loads(path.read_bytes())
+        return Shard(
+            {key: restored(value) for key, value in stored["metadata"].items()},
+            tuple(TensorInfo(**(tensor | {"shape": tuple(tensor["shape"])})) for tensor in stored["tensors"]),
+            frozenset(stored["unknown_types"]),
+        ), int(stored["size"])
+    return None
+
+
+def _store(path: Path, shard: Shard, size: int) -> None:
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
+            json.dump(asdict(shard) | {"size": size}, file, default=list)
+        os.replace(file.name, path)  # noqa: PTH105

@@ -1,0 +1,107 @@
+"""Each device's compute buffer: close for a graph that is known, and an upper bound for any other."""
+
+import math
+from collections.abc import Sequence
+
+from moecore.placement import transformer
+from moecore.placement.context import Context
+from moecore.placement.graph import Devices, buffer_sizes
+from moecore.placement.sketch import FLOAT, Sketch
+from moecore.placement.weights import EMBEDDING, OUTPUT, Weight
+from moecore.units import MIB
+
+# The sketch leaves out the smallest tensors, which can push a hidden state past a hole.
+_SLACK_STATES = 1
+_SLACK = 2 * MIB
+# In an unknown graph, each weight's product may be copied, permuted or gated on its way.
+_COPIES_PER_PRODUCT = 2
+
+
+class Compute:
+    def __init__(self, context: Context, weights: Sequence[Weight]) -> None:
+        self._context = context
+        names = {weight.tensor.name: index for index, weight in enumerate(weights)}
+        self._output = names.get(OUTPUT, names.get(EMBEDDING))
+        width, vocabulary = (1, 1) if self._output is None else (*weights[self._output].tensor.shape, 1)[:2]
+        sketch = _known(context, weights)
+        self.known = sketch is not None
+        self._sketch = sketch or _unknown(context, weights, width)
+        self._state = FLOAT * width * context.ubatch
+        self.logits = FLOAT * vocabulary * self._sketch.outputs
+
+    def sizes(self, devices: Devices) -> list[int]:
+        sizes = buffer_sizes(self._sketch.graph, devices)
+        if not self.known and self._output is not None:
+            sizes[self.output_device(devices)] += self.logits
+        return [size + _SLACK + _SLACK_STATES * self._state if size else 0 for size in sizes]
+
+    def output_device(self, devices: Devices) -> int:
+        device = devices.cpu if self._output is None else devices.weights[self._output]
+        return devices.borrower if device == devices.cpu and devices.borrower is not None else device
+
+    def least_on_gpu(self, devices: Devices, card: int) -> int:
+        """A GPU backend orders and pads its graph a little otherwise, so the logits may land past the masks."""
+        if self.output_device(devices) != card:
+            return 0
+        masks = sum(node.size for node in self._sketch.graph.inputs if node.size > self._state)
+        return self.logits + masks + 4 * self._state
+
+    def dequantised_cache(self, devices: Devices, card: int) -> int:
+        """CUDA's flash attention reads float16 only, so it converts one layer's cache at a time."""
+        context, settings = self._context, self._context.settings
+        return max(
+            (
+                2
+                * context.cells(kept := layer.context)
+                * context.streams
+                * (
+                    kept.key_width * (settings.key_type != "f16")
+                    + kept.value_width * (settings.value_type != "f16")
+                )
+                for layer in self._sketch.layers
+                if settings.flash_attention and card in (devices.layers[layer.index], devices.borrower)
+            ),
+            default=0,
+        )
+
+
+def _known(context: Context, weights: Sequence[Weight]) -> Sketch | None:
+    graph, sketch = context.model.graph, Sketch(context, weights)
+    if graph is None or not all(layer.context.key_width or layer.context.state for layer in sketch.layers):
+        return None
+    try:
+        transformer.draw(sketch, keeps_last_block=graph == "keeps_last_block")
+    except (KeyError, ZeroDivisionError):
+        return None
+    return None if sketch.unused or not sketch.layers else sketch
+
+
+def _unknown(context: Context, weights: Sequence[Weight], width: int) -> Sketch:
+    """Nothing that a block computes is freed before the block ends, and the logits go on top."""
+    sketch = Sketch(context, weights)
+    hidden = sketch.embed(width)
+    lenders = [layer for layer in sketch.layers if layer.context.key_width]
+    for layer in sketch.layers:
+        alive, kept = [hidden, sketch.new(4 * width, hidden)], layer.context
+        for tensor in layer.tensors:
+            leaf, rows = sketch.weight(tensor.name), math.prod(tensor.shape[1:])
+            if tensor.expert_count:
+                rows = rows // tensor.expert_count * layer.experts_per_token
+            elif tensor.shape[1:]:
+                rows *= _COPIES_PER_PRODUCT
+            alive.append(sketch.new(rows, leaf, hidden))
+            alive[-1].follows = leaf
+            if tensor is layer.tensors[0] and lenders and layer.attention_heads and not kept.state:
+                source = (
+                    layer if kept.key_width else max(lenders, key=lambda other: context.cells(other.context))
+                )
+                head = (source.context.value_width or source.context.key_width) // source.context.heads
+                query = sketch.new(layer.attention_heads * head * _COPIES_PER_PRODUCT, hidden)
+                sketch.write_cache(source, sketch.new(source.context.key_width, hidden), query)
+                alive += [query, sketch.attend(source, query, layer.attention_heads, head)]
+        if kept.state:
+            states = sketch.cached(layer.index, FLOAT * kept.state * context.settings.sequences)
+            alive.append(sketch.add(3 * states.size, states))
+        hidden = sketch.new(width, hidden)
+        hidden.outlives = alive
+    return sketch

@@ -1,0 +1,55 @@
+"""Shares slots out to cards so that the most expert bytes fit beside them. Arithmetic only."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import accumulate
+
+_Score = tuple[int, float]
+"""Expert bytes placed, then the least room left on any card."""
+
+
+def split_slots(
+    rooms: Sequence[int], fixed: Sequence[int], experts: Sequence[Sequence[int]], offloaded: int | None
+) -> list[int] | None:
+    """How many slots each card takes, in order, of the last `offloaded`: by default, of as many as fit.
+
+    A slot brings its `fixed` bytes, and offers the tensors in `experts`. None if they cannot all be placed.
+    """
+    end = len(fixed)
+    fixed_before = [0, *accumulate(fixed)]
+    tensors_before = [0, *accumulate(map(len, experts))]
+    bytes_before = [0, *accumulate(size for sizes in experts for size in sizes)]
+    # For the cards seen so far, from the last: the best way to hold every slot from a given one on.
+    best: dict[int, tuple[_Score, list[int]]] = {end: ((0, float("inf")), [])}
+    for room in reversed(rooms):
+        widened = {start: (score, [0, *counts]) for start, (score, counts) in best.items()}
+        for stop, ((placed, least), counts) in best.items():
+            last = tensors_before[stop]
+            for start in reversed(range(stop)):
+                left = room - fixed_before[stop] + fixed_before[start]
+                if left < 0:
+                    break
+                first = bisect_left(bytes_before, bytes_before[last] - left, tensors_before[start], last)
+                taken = bytes_before[last] - bytes_before[first]
+                score = (placed + taken, min(least, left - taken))
+                if start not in widened or score > widened[start][0]:
+                    widened[start] = (score, [stop - start, *counts])
+        best = widened
+    chosen = best.get(min(best) if offloaded is None else end - min(offloaded, end))
+    return chosen[1] if chosen else None
+
+
+def fill(rooms: Sequence[int], tensors: Sequence[tuple[int, int]]) -> list[int | None]:
+    """The card for each (card of its slot, bytes), or None. Later layers go first, as with --n-cpu-moe.
+
+    A tensor goes to another card only once every card has taken what it can of its own.
+    """
+    left = list(rooms)
+    cards: list[int | None] = [None] * len(tensors)
+    for at_home in (True, False):
+        for index, (home, size) in reversed(list(enumerate(tensors))):
+            card = home if at_home else min(range(len(left)), key=lambda c: (left[c] < size, abs(c - home)))
+            if cards[index] is None and size <= left[card]:
+                cards[index] = card
+                left[card] -= size
+    return cards
