@@ -28,8 +28,7 @@ def combination(seed, model, endpoints):
         return taken
 
     if len(endpoints) > 1:
-        # Always given, as the free memory that workers report changes from moment to moment.
-        flags += ["-ts", ",".join(str(pick.choice([0.3, 1, 1, 2, 7, 24])) for _ in endpoints)]
+        sometimes(0.7, "-ts", ",".join(str(pick.choice([0.3, 1, 1, 2, 7, 24])) for _ in endpoints))
     used = list(range(len(endpoints)))
     if endpoints and pick.random() < 0.15:
         used = pick.sample(used, pick.randint(1, len(used)))

@@ -1,11 +1,14 @@
 import importlib.util
 import os
 import shutil
+from functools import cache
 
 import pytest
 from hypothesis import settings
 
+import moecore
 import prepare
+from moecore_conformance import published, tools
 from moecore_conformance.blueprints import blueprint
 from moecore_conformance.builder import build
 
@@ -26,6 +29,30 @@ def _no_user_registry(monkeypatch):
 def engine():
     if not importlib.util.find_spec("llama_cpp"):
         missing("llama-cpp-python is not installed: pip install '.[run]'")
+
+
+@pytest.fixture(scope="session")
+def llama():
+    """llama.cpp's programs."""
+    os.environ.setdefault(tools.TOOLS_VARIABLE, str(prepare.TOOLS))
+    try:
+        tools.find("llama-fit-params")
+    except tools.MissingToolError:
+        missing("llama.cpp's programs are not built: python tests/prepare.py")
+    return tools
+
+
+@pytest.fixture(scope="session")
+def endpoints(llama):
+    with llama.workers(4) as addresses:
+        yield addresses
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    """Opens a full-size sparse model by name."""
+    folder = tmp_path_factory.mktemp("sparse")
+    return cache(lambda name: moecore.open(published.build_sparse(folder, name)))
 
 
 @pytest.fixture(scope="session", params=prepare.GRANITE)

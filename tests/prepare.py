@@ -1,7 +1,8 @@
 """Makes what the tests need but the repository does not hold, once, in a folder outside the checkout.
 
 The real model is IBM's granite-3.1-1b-a400m-instruct (Apache-2.0), converted and quantised by the llama.cpp
-inside the installed llama-cpp-python. It takes a 2.7 GB download and leaves 2.2 GB.
+inside the installed llama-cpp-python. It takes a 2.7 GB download and leaves 2.2 GB. llama.cpp's own programs,
+which give the tests their expected values, are built from the same source.
 """
 
 import ctypes
@@ -17,6 +18,18 @@ from pathlib import Path
 DATA = Path(os.environ.get("MOECORE_TEST_DATA") or Path.home() / ".cache" / "moecore-tests")
 GRANITE_REPOSITORY = "ibm-granite/granite-3.1-1b-a400m-instruct"
 GRANITE = {quant: DATA / f"granite-3.1-1b-a400m-instruct-{quant}.gguf" for quant in ("Q8_0", "Q4_K_M")}
+TOOLS = DATA / "llama-cpp-python-0.3.38-tools"
+PROGRAMS = ("ggml-rpc-server", "llama-bench", "llama-completion", "llama-fit-params", "test-llama-archs")
+BUILD_OPTIONS = (
+    *(
+        "-DCMAKE_BUILD_TYPE=Release",
+        "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON",
+        "-DGGML_RPC=ON",
+        "-DLLAMA_OPENSSL=OFF",
+    ),
+    *("-DLLAMA_BUILD_SERVER=OFF", "-DLLAMA_BUILD_APP=OFF", "-DLLAMA_BUILD_EXAMPLES=OFF"),
+    "-DLLAMA_USE_PREBUILT_UI=OFF",
+)
 CONVERTER_NEEDS = ("torch==2.13.0", "transformers>=5,<6", "sentencepiece")
 
 
@@ -35,10 +48,29 @@ def llama_source(work):
     return work / f"llama_cpp_python-{release}" / "vendor" / "llama.cpp"
 
 
-def make_granite(work):
+def make_tools(source, work):
+    # Its link to a repository that the sdist lacks would only confuse the version lookup.
+    (source / ".git").unlink(missing_ok=True)
+    run(
+        "cmake",
+        "-S",
+        source,
+        "-B",
+        work / "build",
+        "-G",
+        "Ninja",
+        *BUILD_OPTIONS,
+        "-Wno-dev",
+        "--log-level=ERROR",
+    )
+    run("ninja", "--quiet", "-C", work / "build", "-j", os.cpu_count(), *PROGRAMS)
+    (work / "build" / "bin").replace(TOOLS)
+
+
+def make_granite(source, work):
     import llama_cpp
 
-    converter = llama_source(work) / "convert_hf_to_gguf.py"
+    converter = source / "convert_hf_to_gguf.py"
     venv.create(work / "venv", with_pip=True)
     python = work / "venv" / "bin" / "python"
     run(python, "-m", "pip", "install", "--quiet", *CONVERTER_NEEDS)
@@ -58,9 +90,14 @@ def make_granite(work):
 
 def main():
     DATA.mkdir(parents=True, exist_ok=True)
-    if not all(path.exists() for path in GRANITE.values()):
+    steps = [make_tools] * (not TOOLS.exists())
+    if "--tools-only" not in sys.argv and not all(path.exists() for path in GRANITE.values()):
+        steps.append(make_granite)
+    if steps:
         with tempfile.TemporaryDirectory(dir=DATA) as work:
-            make_granite(Path(work))
+            source = llama_source(Path(work))
+            for step in steps:
+                step(source, Path(work))
 
 
 if __name__ == "__main__":

@@ -35,11 +35,11 @@ class Outcome(NamedTuple):
         return json.loads(self.out)
 
 
-def cli(*arguments, status=0, env=None):
+def cli(*arguments, status=0, env=None, stdin=""):
     with tempfile.NamedTemporaryFile("r") as peak:
         command = [sys.executable, "-c", _MEASURE, peak.name, *map(str, arguments)]
         done = subprocess.run(
-            command, capture_output=True, text=True, timeout=900, env=os.environ | (env or {})
+            command, input=stdin, capture_output=True, text=True, timeout=900, env=os.environ | (env or {})
         )
         outcome = Outcome(done.returncode, done.stdout, done.stderr, int(peak.read()))
     assert "Traceback" not in outcome.err, outcome.err

@@ -12,7 +12,7 @@ import moecore
 from moecore.model.files import read_header
 from moecore.model.header import SkippedArray
 from moecore.model.parser import parse_shard
-from moecore.model.tensor_types import known_types
+from moecore.model.tensor_types import TYPES
 from moecore_conformance.blueprints import blueprint
 from moecore_conformance.builder import build
 from support import set_tensor_type, write_gguf
@@ -53,7 +53,7 @@ def test_block_sizes_agree_with_ggml(engine):
 
     library = ggml.load()
     found = {i: (library.ggml_blck_size(i), library.ggml_type_size(i)) for i in range(44)}
-    assert {i: (t.block_length, t.block_bytes) for i, t in known_types().items() if i < 44} == {
+    assert {i: (t.block_length, t.block_bytes) for i, t in TYPES.items() if i < 44} == {
         i: sizes for i, sizes in found.items() if sizes[0]
     }
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from attrs import evolve, frozen
-from huggingface_hub import constants, hf_hub_url
+from huggingface_hub import constants
 
 from moecore.errors import ModelError
 from moecore.model.header import Header, Remote, RemoteFile
@@ -77,7 +77,9 @@ def list_quants(repository: str) -> list[Quant]:
         path = str(entry["path"])
         if not _NOT_MODELS.search(path.rpartition("/")[2]):
             stem = shard[1] if (shard := SHARD_NAME.fullmatch(path)) else path.removesuffix(".gguf")
-            models[stem].append(RemoteFile(url=hf_hub_url(repository, path), **entry))  # type: ignore[arg-type]
+            models[stem].append(
+                RemoteFile(url=f"{constants.ENDPOINT}/{repository}/resolve/main/{quote(path)}", **entry)
+            )  # type: ignore[arg-type]
     if not models:
         raise ModelError(f"hf:{repository} holds no GGUF model.\nLook for a repository that ends in -GGUF.")
     projector = any("mmproj" in str(entry["path"]) for entry in entries)

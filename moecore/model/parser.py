@@ -10,7 +10,7 @@ from moecore.errors import ModelError
 from moecore.model.cursor import FETCH_AGAIN, Cursor
 from moecore.model.foreign import SNIFF_BYTES, foreign_file_error
 from moecore.model.header import TensorInfo
-from moecore.model.tensor_types import known_types
+from moecore.model.tensor_types import TYPES
 from moecore.units import format_size, round_up
 
 MAX_KEYS = 65536
@@ -56,7 +56,7 @@ def parse_shard(file: BinaryIO, name: str, file_size: int) -> Shard:
 
     tensors = tuple(_locate(cursor, entries, round_up(cursor.position, alignment), index))
     _check_length(cursor, tensors)
-    return Shard(metadata, tensors, frozenset({entry.type_id for entry in entries} - set(known_types())))
+    return Shard(metadata, tensors, frozenset({entry.type_id for entry in entries} - set(TYPES)))
 
 
 def is_split(metadata: dict[str, object]) -> bool:
@@ -94,12 +94,11 @@ def _read_entry(cursor: Cursor) -> _Entry:
 
 
 def _locate(cursor: Cursor, entries: list[_Entry], data_start: int, shard: int) -> Iterator[TensorInfo]:
-    types = known_types()
     entries = sorted(entries, key=lambda entry: entry.offset)
     for entry, following in zip(entries, [*entries[1:], None], strict=False):
         # The last tensor may run to the end of the file.
         gap = max((following.offset if following else cursor.file_size - data_start) - entry.offset, 0)
-        kind = types.get(entry.type_id)
+        kind = TYPES.get(entry.type_id)
         if kind and entry.shape[0] % kind.block_length:
             raise cursor.damaged(
                 f"{entry.name!r} has rows of {entry.shape[0]} "

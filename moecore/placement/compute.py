@@ -10,8 +10,8 @@ from moecore.placement.sketch import FLOAT, Sketch
 from moecore.placement.weights import EMBEDDING, OUTPUT, Weight
 from moecore.units import MIB
 
-# The sketch leaves out the smallest tensors, which can push a hidden state past a hole.
-_SLACK_STATES = 1
+# The sketch leaves out the smallest tensors, which can push a hidden state or two past a hole.
+_SLACK_STATES = 2
 _SLACK = 2 * MIB
 # In an unknown graph, each weight's product may be copied, permuted or gated on its way.
 _COPIES_PER_PRODUCT = 2

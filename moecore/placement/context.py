@@ -10,12 +10,13 @@ from moecore.architectures.descriptor import LayerContext, Role
 from moecore.errors import InputError
 from moecore.flags.settings import Settings
 from moecore.model.layout import Layout
-from moecore.model.tensor_types import known_types
+from moecore.model.tensor_types import TYPES
 from moecore.placement.weights import Weight
 from moecore.units import round_up
 
 CELL_STEP = 256
 _ROTATION_STEP = 64
+_BLOCKS = {kind.name.lower(): (kind.block_length, kind.block_bytes) for kind in TYPES.values()}
 
 
 @frozen(slots=False)
@@ -33,10 +34,10 @@ class Context:
             if not kept.value_width and settings.key_type != settings.value_type:
                 raise InputError("llama.cpp refuses this model unless -ctk equals -ctv.\nGive both one type.")
             for kind, width in ((settings.key_type, kept.key_width), (settings.value_type, kept.value_width)):
-                if width // kept.heads % self._blocks[kind][0]:
+                if width // kept.heads % _BLOCKS[kind][0]:
                     raise InputError(
                         f"llama.cpp cannot keep heads of {width // kept.heads} in {kind} (expected a multiple of "
-                        f"{self._blocks[kind][0]}).\nLeave -ctk and -ctv at f16."
+                        f"{_BLOCKS[kind][0]}).\nLeave -ctk and -ctv at f16."
                     )
 
     @property
@@ -88,15 +89,11 @@ class Context:
         return self.key_bytes(kept) + self.value_bytes(kept) + 4 * floats
 
     def quantised(self, kind: str) -> bool:
-        return self._blocks[kind][0] > 1
+        return _BLOCKS[kind][0] > 1
 
     def _cache_bytes(self, kept: LayerContext, kind: str, width: int) -> int:
-        length, size = self._blocks[kind]
+        length, size = _BLOCKS[kind]
         return width // length * size * self.cells(kept) * self.streams
-
-    @cached_property
-    def _blocks(self) -> dict[str, tuple[int, int]]:
-        return {kind.name.lower(): (kind.block_length, kind.block_bytes) for kind in known_types().values()}
 
 
 def moe_cache_bytes(

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 
 from attrs import evolve
 
@@ -66,34 +67,29 @@ class _Layers:
     def fit(self) -> Settings:
         counts = [0] * len(self._placer.used)
         for card in reversed(range(len(counts))):
-            counts[card] = _most(
-                self._blocks + 1 - sum(counts),
-                lambda count, card=card: self._fits([*counts[:card], count, *counts[card + 1 :]], 0, card),  # type: ignore[misc]
-            )
+            counts[card] = self._dense_layers(counts, card)
         if not self._placer.model.expert_count or sum(counts) <= self._blocks:
             return self._settings(counts, 0)
-
         whole = 0
         for card in range(len(counts)):
-
-            def grown(layers: int, card: int = card, counts: list[int] = counts) -> list[int]:
-                """The card takes over the following cards' slots, up to `layers`."""
-                ends = [sum(counts[: other + 1]) for other in range(len(counts))]
-                ends[card:] = [max(end, layers) for end in ends[card:]]
-                return [end - start for start, end in zip([0, *ends], ends, strict=False)]
-
-            start = whole
-            whole += _most(
-                self._blocks - start, lambda more: self._fits(grown(start + more), start + more, card)
-            )  # noqa: B023
-            counts = grown(whole)
+            whole = self._whole_layers(counts, card, whole)
+            counts = _grown(counts, card, whole)
             if sum(counts[: card + 1]) > whole:
                 break
         fitting = [p for p in _PARTIAL if min(self._surplus(self._settings(counts, whole, p))) >= 0]
         return self._settings(counts, whole, *fitting[-1:])
 
-    def _fits(self, counts: list[int], whole: int, card: int) -> bool:
-        return self._surplus(self._settings(counts, whole))[card] >= 0
+    def _dense_layers(self, counts: list[int], card: int) -> int:
+        def fits(count: int) -> bool:
+            return self._surplus(self._settings([*counts[:card], count, *counts[card + 1 :]], 0))[card] >= 0
+
+        return _most(self._blocks + 1 - sum(counts), fits)
+
+    def _whole_layers(self, counts: list[int], card: int, start: int) -> int:
+        def fits(more: int) -> bool:
+            return self._surplus(self._settings(_grown(counts, card, start + more), start + more))[card] >= 0
+
+        return start + _most(self._blocks - start, fits)
 
     def _surplus(self, settings: Settings) -> list[int]:
         return _surplus(self._placer, self._placer.place(settings))
@@ -116,3 +112,9 @@ class _Layers:
 
 def _most(limit: int, fits: Callable[[int], bool]) -> int:
     return bisect_left(range(1, limit + 1), True, key=lambda count: not fits(count))
+
+
+def _grown(counts: list[int], card: int, layers: int) -> list[int]:
+    """`card` takes over the slots of the cards after it, as far as the first `layers`."""
+    ends = [max(end, layers) if other >= card else end for other, end in enumerate(accumulate(counts))]
+    return [end - start for start, end in pairwise([0, *ends])]

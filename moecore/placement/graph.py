@@ -148,16 +148,14 @@ def _assign(graph: Graph, devices: Devices, *, pins: bool) -> dict[Node, int]:
             device = devices.layers[node.layer]
         elif node.cache is not None:
             device = devices.caches[node.cache]
-        elif node.follows and node.follows.weight is not None:
-            device = devices.weights[node.follows.weight]
+        elif node.follows:
+            device = _home(node.follows, devices)
             if device == cpu and devices.borrower is not None and node.borrows:
                 device = devices.borrower
         chosen.append(device)
         for source in node.sources:
-            if source.weight is not None:
-                where[source] = devices.weights[source.weight]
-            elif source.cache is not None:
-                where[source] = devices.caches[source.cache]
+            if source.weight is not None or source.cache is not None:
+                where[source] = _home(source, devices)
     # The rest join their neighbours: cards spread down and then up, and only then the CPU.
     for stop in (cpu, -1):
         for order in (range(len(chosen)), reversed(range(len(chosen)))):
@@ -169,6 +167,10 @@ def _assign(graph: Graph, devices: Devices, *, pins: bool) -> dict[Node, int]:
                     spreading = -1 if chosen[index] == stop else chosen[index]
     where.update(zip(graph.nodes, chosen, strict=True))
     return where
+
+
+def _home(leaf: Node, devices: Devices) -> int:
+    return devices.caches[leaf.cache or 0] if leaf.weight is None else devices.weights[leaf.weight]
 
 
 _Step = tuple[Node, Sequence[Node]]

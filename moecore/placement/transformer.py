@@ -56,10 +56,12 @@ def _attention(sketch: Sketch, layer: Layer, normed: Node) -> Node:
     width = sketch.shape("attn_output.weight")[0]
     rotates_key, rotates_value = sketch.context.rotations(layer.context)
 
-    def rotated(node: Node, rotates: int) -> Node:
-        return (
-            sketch.add(node.size, sketch.cached(layer.index, FLOAT * rotates**2), node) if rotates else node
-        )
+    def rotated(node: Node, side: int) -> Node:
+        if side:
+            matrix = sketch.cached(layer.index, FLOAT * side * side)
+            node = sketch.add(node.size, matrix, node)
+            node.follows = matrix
+        return node
 
     projected = sketch.multiply("attn_q", normed)
     gated = sketch.shape("attn_q.weight")[1] == 2 * width
@@ -153,7 +155,8 @@ def _route(sketch: Sketch, layer: Layer, normed: Node) -> tuple[Node, Node]:
     scores = sketch.over(sketch.multiply("ffn_gate_inp", normed))
     ids = sketch.add(scores.size, sketch.apply("exp_probs_b.bias", scores))
     shares = sketch.new(layer.experts_per_token, scores, ids)
-    return ids, sketch.beside(shares)
+    total = [] if sketch.has("ffn_gate_inp.bias") else [sketch.new(1, shares)]
+    return ids, sketch.beside(shares, *total)
 
 
 def _experts(sketch: Sketch, layer: Layer, normed: Node, route: tuple[Node, Node], width: int) -> Node:

@@ -1,0 +1,109 @@
+"""A stand-in for the Hugging Face hub on loopback, with a second server as its CDN."""
+
+import hashlib
+import json
+import re
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, unquote, urlsplit
+
+REPOSITORY = "owner/model-GGUF"
+_PER_PAGE = 4
+
+
+class Server(ThreadingHTTPServer):
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
+        self.cdn = self.token = None
+        self.honours_ranges, self.stalled, self.sent = True, None, 0
+        self.requests = []
+
+    def handle_error(self, *_):
+        pass
+
+
+def version(path):
+    return hashlib.sha256(f"{path} {path.stat().st_mtime_ns}".encode()).hexdigest()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_HEAD(self):
+        self.do_GET()
+
+    def do_GET(self):
+        server, address = self.server, urlsplit(self.path)
+        server.requests.append((address.path, self.headers.get("Authorization")))
+        if server.stalled:
+            server.stalled.wait()
+        if server.token and self.headers.get("Authorization") != f"Bearer {server.token}":
+            return self.answer(401)
+        if address.path == f"/api/models/{REPOSITORY}/tree/main":
+            return self.listing(int(address.query.partition("cursor=")[2] or 0))
+        name = re.sub(f"^/({REPOSITORY}/resolve/[^/]+/)?", "", unquote(address.path))
+        path = server.folder / name
+        if not path.is_file():
+            return self.answer(404)
+        if server.cdn:
+            linked = {"X-Linked-Etag": f'"{version(path)}"', "X-Linked-Size": path.stat().st_size}
+            return self.answer(
+                302, b"", {"Location": f"{server.cdn.url}/{quote(name)}", "X-Repo-Commit": "a" * 40} | linked
+            )
+        return self.file(path)
+
+    def listing(self, start):
+        paths = sorted(path for path in self.server.folder.rglob("*") if path.is_file())
+        entries = [
+            {
+                "type": "file",
+                "path": str(p.relative_to(self.server.folder)),
+                "size": p.stat().st_size,
+                "oid": "0",
+                "lfs": {"oid": version(p)},
+            }
+            for p in paths[start : start + _PER_PAGE]
+        ]
+        following = f"{self.server.url}{urlsplit(self.path).path}?recursive=true&cursor={start + _PER_PAGE}"
+        self.answer(
+            200,
+            json.dumps(entries).encode(),
+            {"Link": f'<{following}>; rel="next"'} if paths[start + _PER_PAGE :] else {},
+        )
+
+    def file(self, path):
+        size, headers = path.stat().st_size, {"ETag": f'"{version(path)}"'}
+        asked = self.server.honours_ranges and re.fullmatch(
+            r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")
+        )
+        first, last = (int(asked[1]), min(int(asked[2] or size), size - 1)) if asked else (0, size - 1)
+        with path.open("rb") as file:
+            file.seek(first)
+            body = file.read(last + 1 - first)
+        self.answer(
+            206 if asked else 200,
+            body,
+            headers | ({"Content-Range": f"bytes {first}-{last}/{size}"} if asked else {}),
+        )
+
+    def answer(self, status, body=b"", headers=()):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **dict(headers)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.server.sent += len(body)
+            self.wfile.write(body)
+
+
+@contextmanager
+def serving(folder):
+    with Server(folder) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
