@@ -7,6 +7,7 @@ which give the tests their expected values, are built from the same source.
 
 import ctypes
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -64,6 +65,7 @@ def make_tools(source, work):
         "--log-level=ERROR",
     )
     run("ninja", "--quiet", "-C", work / "build", "-j", os.cpu_count(), *PROGRAMS)
+    shutil.copytree(source / "src", work / "build" / "bin" / "src")  # Says which architectures have experts.
     (work / "build" / "bin").replace(TOOLS)
 
 

@@ -170,11 +170,12 @@ def test_granite_generates_through_two_workers(granite, llama):
 
 
 @pytest.mark.parametrize(
-    ("name", "cards", "method"),
-    [("qwen3moe", [6500, 6100], "ot"), ("qwen3moe", [99_000], "gpu"), ("llama", [6000], "ngl")],
+    ("name", "share", "method"),
+    [("qwen3moe", 0.62, "n-cpu-moe"), ("qwen3moe", 0.7, "ot"), ("qwen3moe", 9, "gpu"), ("llama", 0.3, "ngl")],
 )
-def test_llama_bench_runs_the_sweep(name, cards, method, llama, endpoints, small):
-    workers = {endpoint: size * 1024 for endpoint, size in zip(endpoints, cards, strict=False)}
+def test_llama_bench_runs_the_sweep(name, share, method, llama, endpoints, small):
+    whole = moecore.plan(small[name], moecore.Machine(workers={endpoints[0]: "8G"}), context=1024).devices[0]
+    workers = {endpoints[0]: whole.used - int(whole.weights * (1 - share))}
     plan = moecore.plan(
         small[name], moecore.Machine(workers=workers, margin=0), context=1024, program="llama-bench"
     )

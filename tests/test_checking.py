@@ -15,16 +15,18 @@ from support import cli
 
 MACHINE = Machine(gpus=["24G"], ram="128G")
 RULE = r"blk\.(1|2[0-9])\.ffn_.*_exps=CPU"
+REST = f"-ngl 99 -ot '{RULE}'"
 PASTED = {
-    "continuations": f'./build/bin/llama-server \\\n  -m m.gguf \\ \n  -c 8192 -ngl 99 \\\r\n  -ot "{RULE}"\n',
-    "other flags": f"llama-server -m m.gguf --temp 0.6 -n -1 -p '-c 5' --jinja --ctx_size 8192 -ngl 99 -ot '{RULE}' --port 1",
-    "environment": f"LLAMA_ARG_CTX_SIZE=8192 M=m.gguf taskset -c 0-7 llama-server -m $M -ngl 99 -ot '{RULE}' 2>&1 | tee -c 1",
-    "script": f"```bash\n#!/bin/sh\n# it's fast\nexport M=m\n$ llama-server -m ${{M}}.gguf -c 8192 -ngl 99 -ot '{RULE}' # go\n```",
-    "docker": f"docker run --name llama-server -v a:/b image:server -m m.gguf -c 8192 -ngl 99 -ot '{RULE}'",
-    "cmd": f'set M=m.gguf\r\nC:\\llama\\llama-server.exe -m %M% ^\r\n -c 8192 -ngl 99 ^\r\n -ot "{RULE}"',
-    "powershell": f"$env:LLAMA_ARG_N_GPU_LAYERS = 99\n& .\\llama-server.exe -m m.gguf `\n -c 8192 -ot '{RULE}'",
-    "typography": f"\ufeffllama-server\u00a0-m m.gguf \u2013ctx-size=8192 \u2013ngl 99 -ot \u201c{RULE}\u201d",
-    "flags alone": f"-m m.gguf -c 8192 -ngl 99 -ot '{RULE}'",
+    "continuations": f'./bin/llama-server \\\n  -m m.gguf \\ \n  -c 8192 -ngl 99 \\\r\n  -ot "{RULE}"\n',
+    "other flags": f"llama-server -m m.gguf --temp 1 -n -1 -p '-c 5' --jinja --ctx_size 8192 {REST} --port 1",
+    "environment": f"LLAMA_ARG_CTX_SIZE=8192 M=m.gguf taskset -c 0 llama-server -m $M {REST} | head -c 1",
+    "script": f"```sh\n# it's fast\nexport M=m\n$ llama-server -m ${{M}}.gguf -c 8192 {REST} # go\n```",
+    "docker": f"docker run --name llama-server -v a:/b image:server -m m.gguf -c 8192 {REST}",
+    "cmd": f'set M=m.gguf\r\nC:\\llama-server.exe -m %M% ^\r\n -c 8192 -ngl 99 ^\r\n -ot "{RULE}"',
+    "powershell": f"$env:LLAMA_ARG_CTX_SIZE = 8192\n& .\\llama-server.exe -m m.gguf `\n {REST}",
+    "typography": f"\ufeffllama-server\u00a0-m m.gguf \u2013ctx-size=8192 \u2013ngl 99 "
+    f"-ot \u201c{RULE}\u201d",
+    "flags alone": f"-m m.gguf -c 8192 {REST}",
 }
 
 

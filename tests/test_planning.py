@@ -177,7 +177,7 @@ def test_the_least_streaming_plan_is_a_cap_that_run_accepts(stand_in):
 
 
 KEPT = st.lists(
-    st.sampled_from(["-ctk q8_0 -ctv q8_0", "-ub 2048", "-np 2", "--jinja", "--temp 0.6", "-nkvo", "--swa-full",
+    st.sampled_from(["-ctk q8_0 -ctv q8_0", "-ub 2048", "-np 2", "--jinja", "--temp 1", "-nkvo", "--swa-full",
                      "-ts 1,2,1", "-ngl 20", "-ncmoe 4", r"-ot 'blk\.9\.attn_q=CPU'", "--moe-cache-mib 900"]),
     max_size=3, unique=True,
 )  # fmt: skip

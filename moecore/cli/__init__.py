@@ -1,5 +1,6 @@
 """The command line: a thin shell over the public API, one file per command."""
 
+import gc
 from importlib.metadata import version
 from typing import Annotated
 
@@ -40,4 +41,5 @@ def _overview(
 
 
 def main() -> None:
+    gc.freeze()  # Or every collection would go through all that was imported.
     app(prog_name="moecore")

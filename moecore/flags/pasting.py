@@ -1,4 +1,4 @@
-"""Splits a command as pasted from a guide, in any shell's style, into llama.cpp's part and its environment."""
+"""Splits a command as pasted, in any shell's style, into llama.cpp's part and its environment."""
 
 import re
 import shlex
@@ -58,7 +58,8 @@ def _expand(word: str, variables: dict[str, str]) -> str:
 
 def _too_long(length: int) -> InputError:
     return InputError(
-        f"The command has {length:,} characters (expected at most {MAX_COMMAND_LENGTH:,}).\nPaste the command alone."
+        f"The command has {length:,} characters (expected at most {MAX_COMMAND_LENGTH:,}).\nPaste the "
+        "command alone."
     )
 
 

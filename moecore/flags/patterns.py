@@ -59,7 +59,8 @@ def matches(overrides: Sequence[Override], names: Sequence[str]) -> list[list[in
             found.append([i for i, name in enumerate(encoded) if search(name, timeout=_left(deadline))])
         except TimeoutError:
             raise InputError(
-                f"Matching {rule.origin} takes more than {_MATCHING_SECONDS} s, and would stall llama.cpp too.\n"
+                f"Matching {rule.origin} takes more than {_MATCHING_SECONDS} s, and would stall llama.cpp "
+                "too.\n"
                 "Remove repeats within repeats, such as (.*)*."
             ) from None
         # The limit is on backtracking, so each pattern gets back what a plain scan of the names takes.
@@ -85,7 +86,8 @@ def _compile(rule: Override) -> regex.Pattern[bytes]:
         return regex.compile(rule.pattern.encode(errors="replace"))
     except (regex.error, ValueError, RecursionError) as error:
         raise InputError(
-            f"The pattern of {rule.origin[:200]} cannot be used: {error}.\nCorrect it, and mind the shell's quoting."
+            f"The pattern of {rule.origin[:200]} cannot be used: {error}.\nCorrect it, and mind the "
+            "shell's quoting."
         ) from error
 
 

@@ -107,7 +107,8 @@ def read_quant(quant: Quant) -> Header:
     for path in expected:
         if all(file.path != path for file in files):
             raise ModelError(
-                f"hf:{quant.remote.repository} lacks {path} (found {len(files)} shards, expected {len(expected)}).\n"
+                f"hf:{quant.remote.repository} lacks {path} (found {len(files)} shards, expected "
+                f"{len(expected)}).\n"
                 "The upload may be unfinished; try another quant."
             )
     return evolve(join_shards([file.url for file in files], shards), remote=quant.remote)

@@ -56,12 +56,13 @@ def explaining(what: str) -> Iterator[None]:
         ) from error
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         raise ModelError(
-            f"{what} cannot be fetched: {type(error).__name__}: {error}\nCheck the address and the connection."
+            f"{what} cannot be fetched: {type(error).__name__}: {error}\nCheck the address and the "
+            "connection."
         ) from error
 
 
 def read_remote_shard(url: str, version: str | None = None) -> tuple[Shard, int]:
-    """The header, and the file's size. With the `version` of its content, a cached one costs no request."""
+    """The header, and the file's size. With the `version` of its content, a cached one needs no request."""
     if version and (cached := _load(_cache_file(version))):
         return cached
     with explaining(url), client_for(url) as client:

@@ -27,10 +27,12 @@ def largest_context(below: int, fits: Callable[[int], bool]) -> int | None:
 def shortfall(placement: Placement) -> str:
     short = [device for device in placement.devices if device.spare < 0]
     parts = [
-        f"{d.name} needs {format_mib(d.used)} and a margin of {format_mib(d.margin)}, and has {format_mib(d.capacity)}"
+        f"{d.name} needs {format_mib(d.used)} and a margin of {format_mib(d.margin)}, and has "
+        f"{format_mib(d.capacity)}"
         for d in short
     ]
-    return f"Short by {format_mib(placement.missing)}: {'; '.join(parts) or 'the GPU and the CPU share one pool'}."
+    cause = "; ".join(parts) or "the GPU and the CPU share one pool"
+    return f"Short by {format_mib(placement.missing)}: {cause}."
 
 
 def remedies(placer: Placer, missing: int, fits: Callable[[Settings], bool]) -> str:
@@ -62,7 +64,8 @@ def cautions(placer: Placer, placement: Placement) -> Iterator[str]:
     room = placement.devices[-1].spare - sum(d.used for d in placement.devices[-2:-1] if machine.unified)
     if 0 <= room < settings.prompt_cache:
         yield (
-            f"llama-server also keeps earlier prompts in RAM (8192 MiB by default), and only {format_mib(room)} "
+            "llama-server also keeps earlier prompts in RAM (8192 MiB by default), and only "
+            f"{format_mib(room)} "
             f"is left for that. Add --cache-ram {room // MIB}."
         )
     if settings.predict_ahead:
@@ -73,7 +76,7 @@ def cautions(placer: Placer, placement: Placement) -> Iterator[str]:
             f"If yours is build {RECENT_BUILD} or later, say so with --build."
         )
     if placer.model.remote and placer.model.remote.has_projector and settings.prompt_cache:
-        yield "With -hf, llama.cpp also loads this repository's mmproj file, which is not counted. Add --no-mmproj."
+        yield "With -hf, llama.cpp also loads the mmproj file, which is not counted. Add --no-mmproj."
     if settings.rpc:
         yield (
             "RPC workers have no authentication or encryption: whoever reaches the port can run code there. "

@@ -32,7 +32,7 @@ class Review:
     layers: tuple[str, ...] = field(repr=False)
     tensors: Mapping[str, str] = field(repr=False)
     better: Plan | None = field(repr=False)
-    """With the same context and other flags: a plan that fits where the command does not, or offloads more."""
+    """A plan for the same context that fits where the command does not, or offloads more."""
 
     @property
     def fits(self) -> bool:
@@ -98,7 +98,7 @@ def _on_fitting(asked: Settings, settings: Settings, placer: Placer) -> Iterator
     if asked.context is None and placer.context.asked < trained:
         yield f"Without -c, --fit would lower the context from {trained} to about {placer.context.asked}."
     if asked.gpu_layers is None and settings.gpu_layers is not None:
-        yield "Without -ngl, --fit places the model by the memory free at load time. This is what it would choose."
+        yield "Without -ngl, --fit places the model by the memory free at load time, about as shown."
 
 
 def _idle_cards(placer: Placer, placement: Placement) -> Iterator[str]:
@@ -106,7 +106,7 @@ def _idle_cards(placer: Placer, placement: Placement) -> Iterator[str]:
     for number in placer.used if len(placer.used) > 1 else ():
         device = placement.devices[number]
         if device.capacity // 2 < device.spare < in_ram:
-            yield f"{device.name} has {format_mib(device.spare)} to spare while weights sit in RAM. Set -ts to fill it."
+            yield f"{device.name} has {format_mib(device.spare)} spare while weights sit in RAM. Set -ts."
 
 
 def _better(

@@ -40,7 +40,7 @@ class Compute:
         return devices.borrower if device == devices.cpu and devices.borrower is not None else device
 
     def least_on_gpu(self, devices: Devices, card: int) -> int:
-        """A GPU backend orders and pads its graph a little otherwise, so the logits may land past the masks."""
+        """A GPU backend orders its graph a little otherwise, so the logits may land past the masks."""
         if self.output_device(devices) != card:
             return 0
         masks = sum(node.size for node in self._sketch.graph.inputs if node.size > self._state)
@@ -87,9 +87,7 @@ def _unknown(context: Context, weights: Sequence[Weight], width: int) -> Sketch:
             leaf, rows = sketch.weight(tensor.name), math.prod(tensor.shape[1:])
             if tensor.expert_count:
                 rows = rows // tensor.expert_count * layer.experts_per_token
-            elif tensor.shape[1:]:
-                rows *= _COPIES_PER_PRODUCT
-            alive.append(sketch.new(rows, leaf, hidden))
+            alive.append(sketch.new(rows * _COPIES_PER_PRODUCT, leaf, hidden))
             alive[-1].follows = leaf
             if tensor is layer.tensors[0] and lenders and layer.attention_heads and not kept.state:
                 source = (
@@ -99,6 +97,10 @@ def _unknown(context: Context, weights: Sequence[Weight], width: int) -> Sketch:
                 query = sketch.new(layer.attention_heads * head * _COPIES_PER_PRODUCT, hidden)
                 sketch.write_cache(source, sketch.new(source.context.key_width, hidden), query)
                 alive += [query, sketch.attend(source, query, layer.attention_heads, head)]
+                if source is not layer:
+                    # Layers that borrow a cache get masks of their own.
+                    size = FLOAT * context.cells(source.context) * sketch.tokens
+                    alive.append(sketch.add(0, sketch.input("borrowers' masks", 2 * size)))
         if kept.state:
             states = sketch.cached(layer.index, FLOAT * kept.state * context.settings.sequences)
             alive.append(sketch.add(3 * states.size, states))

@@ -36,7 +36,8 @@ class Context:
             for kind, width in ((settings.key_type, kept.key_width), (settings.value_type, kept.value_width)):
                 if width // kept.heads % _BLOCKS[kind][0]:
                     raise InputError(
-                        f"llama.cpp cannot keep heads of {width // kept.heads} in {kind} (expected a multiple of "
+                        f"llama.cpp cannot keep heads of {width // kept.heads} in {kind} (expected a "
+                        "multiple of "
                         f"{_BLOCKS[kind][0]}).\nLeave -ctk and -ctv at f16."
                     )
 

@@ -1,7 +1,7 @@
 """Sizes llama.cpp's compute buffers by replaying ggml's scheduler and allocator on a sketch of the graph.
 
 No formula gives them: a buffer's size depends on which holes its tensors happen to leave. The rules here are
-those of ggml-backend.cpp and ggml-alloc.c. A view stands as the tensor that it views, but is never overwritten.
+those of ggml-backend.cpp and ggml-alloc.c. A view stands as the tensor viewed, but is never overwritten.
 """
 
 import sys

@@ -67,7 +67,8 @@ class Placer:
     def __init__(self, model: Layout, machine: Machine, settings: Settings) -> None:
         if settings.split_mode not in ("none", "layer"):
             raise InputError(
-                f"-sm {settings.split_mode} splits single tensors between cards, which moecore does not model.\n"
+                f"-sm {settings.split_mode} splits single tensors between cards, which moecore does not "
+                "model.\n"
                 "Use -sm layer, which is the default."
             )
         self.model, self.machine, self.settings = model, machine, settings

@@ -29,7 +29,7 @@ PROGRAMS = (SERVER, CLI, BENCH, IK)
 @frozen(kw_only=True)
 class Plan:
     method: str
-    """`cpu`, `gpu` (all of it), `ngl` (some layers), `n-cpu-moe`, `ot`, `stream`, or `none` if nothing fits."""
+    """`cpu`, `gpu`, `ngl` (some layers), `n-cpu-moe`, `ot`, `stream`, or `none` if nothing fits."""
     program: str
     args: list[str]
     """For `program`, the model included."""
@@ -180,7 +180,8 @@ def _cliff(placement: Placement, context: int | None) -> str:
         f"A context of {context} would" if context else "No context would, but a smaller quantisation may"
     )
     return (
-        f"{placement.layers.count(CPU)} of {len(placement.layers) - 1} layers stay on the CPU. Speed falls off a "
+        f"{placement.layers.count(CPU)} of {len(placement.layers) - 1} layers stay on the CPU. Speed "
+        "falls off a "
         f"cliff there: the last layers to reach the GPU gain the most. {way_out} put them all on it."
     )
 
@@ -191,8 +192,10 @@ def _streaming_plan(
     def warnings() -> Iterator[str]:
         if placement.fits:
             yield (
-                f"The model is {format_mib(resident.placement.missing)} too large for this machine's memory, so "
-                "its experts are read from disk as needed. That runs on the CPU, and takes no llama.cpp flags."
+                f"The model is {format_mib(resident.placement.missing)} too large for this machine's "
+                "memory, so "
+                "its experts are read from disk as needed. That runs on the CPU, and takes no llama.cpp "
+                "flags."
             )
             return
 

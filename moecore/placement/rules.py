@@ -23,7 +23,7 @@ def faults(model: Layout, overrides: Sequence[Override], loaded: Collection[str]
             yield f"The rule {rule.origin} is dead: it matches no tensor of this model."
         elif not won:
             earlier = Counter(winners[index].origin for index in indexes).most_common(1)[0][0]
-            yield f"The rule {rule.origin} is dead: {earlier} comes first and takes its tensors. Put it before."
+            yield f"The rule {rule.origin} is dead: {earlier} comes first and takes its tensors."
         elif rule.origin.startswith("-ot"):
             yield from _strays(rule, won)
         for index in indexes:
@@ -51,7 +51,8 @@ def _strays(rule: Override, won: Sequence[Tensor]) -> Iterator[str]:
         kinds = dict.fromkeys(f"{_kind(tensor)} ({tensor.role.value.replace('_', ' ')})" for tensor in strays)
         yield (
             f"The rule {rule.origin} also sends {', '.join(list(kinds)[:_MOST_KINDS_NAMED])} to the CPU: "
-            f"{format_size(sum(tensor.size for tensor in strays))} that every token uses. Match only _exps tensors."
+            f"{format_size(sum(tensor.size for tensor in strays))} that every token uses. Match only "
+            "_exps tensors."
         )
 
 
@@ -82,6 +83,7 @@ def _gaps(model: Layout, rule: Override, experts: Sequence[Tensor], ruled: Colle
     )
     if skipped and by_digit and not rule.pattern.startswith(r"^blk\."):
         yield (
-            f"The rule {rule.origin} takes layers {caught[0]} to {caught[-1]}, but skips {format_ranges(skipped)}. "
+            f"The rule {rule.origin} takes layers {caught[0]} to {caught[-1]}, but skips "
+            f"{format_ranges(skipped)}. "
             "If a range was meant, check its digit classes, or use --n-cpu-moe."
         )

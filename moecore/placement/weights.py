@@ -112,7 +112,8 @@ def overridden(weights: Sequence[Weight], cards: Sequence[Card], settings: Setti
 
 def _unknown(flag: str, name: str, known: Sequence[str]) -> InputError:
     return InputError(
-        f"{flag} names {name!r}, which is not in use on this machine (expected {', '.join(known) or 'none'}).\n"
+        f"{flag} names {name!r}, which is not in use on this machine (expected "
+        f"{', '.join(known) or 'none'}).\n"
         "Correct the name, or describe each card with --gpu."
     )
 

@@ -50,7 +50,7 @@ class AioQueue:
         return max(taken, 0)
 
     def collect(self, least: int) -> Iterator[tuple[int, int]]:
-        """Wait for `least` reads, 0 or 1. Gives each finished read's address, and its byte count or -errno."""
+        """Wait for `least` reads, 0 or 1. Gives each finished read's address, and byte count or -errno."""
         # Waking a sleeping core takes as long as a small read does, so short waits are spent polling.
         deadline = time.perf_counter() + _POLL_SECONDS
         while (count := self._events_now(0 if time.perf_counter() < deadline else least)) < least:

@@ -47,7 +47,7 @@ def unmap(address: int, size: int) -> None:
 
 
 def direct_alignment(descriptor: int) -> int:
-    """What a file's direct reads must be aligned to, or 0 where the system does not say (before Linux 6.1)."""
+    """What a file's direct reads must be aligned to, or 0 if the system cannot say (before Linux 6.1)."""
     status = ctypes.create_string_buffer(_STATX.size)
     if not hasattr(library, "statx") or library.statx(
         descriptor, b"", _AT_EMPTY_PATH, _STATX_DIOALIGN, status
