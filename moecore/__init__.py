@@ -2,7 +2,7 @@
 
 import logging as _logging
 
-from moecore.architectures.descriptor import Architecture, LayerContext, Role, full_attention
+from moecore.architectures.descriptor import Architecture, LayerContext, Role, SideCache, full_attention
 from moecore.architectures.hooks import hookimpl
 from moecore.architectures.hyperparameters import Hyperparameters
 from moecore.errors import (
@@ -47,6 +47,7 @@ __all__ = [
     "Review",
     "Role",
     "Session",
+    "SideCache",
     "Statistics",
     "Tensor",
     "Verification",

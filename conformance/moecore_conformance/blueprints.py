@@ -1,10 +1,11 @@
 """The tensors and keys that llama.cpp expects of each architecture, written apart from the plugins."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gguf
-from attrs import Factory, define, frozen
+from attrs import Factory, define, evolve, frozen
 
 
 @frozen(kw_only=True)
@@ -32,6 +33,7 @@ class Dimensions:
 
 
 TINY = Dimensions()
+_MAMBA_STATE, _MAMBA_RANK = 64, 8
 
 
 @frozen
@@ -221,9 +223,120 @@ def _qwen35moe(plan: Blueprint) -> None:
             plan.add(f"{block}.nextn.hnorm.weight", "other", size.width)
 
 
+def _step35(plan: Blueprint) -> None:
+    _standard(plan)
+    _alternate_windows(plan)
+
+
+def _granite_swa(plan: Blueprint) -> None:
+    _step35(plan)
+    for block in _blocks(plan):
+        plan.add(f"{block}.attn_sinks.weight", "attention", plan.size.heads)
+
+
+def _alternate_windows(plan: Blueprint) -> None:
+    plan.keys["attention.sliding_window"] = plan.size.window
+    plan.keys["attention.sliding_window_pattern"] = [layer % 2 == 0 for layer in range(plan.size.layers)]
+
+
+def _mamba_hybrid(plan: Blueprint, mixer: Callable[[Blueprint, str], None]) -> None:
+    """Every third layer attends, and each has experts."""
+    _mamba_keys(plan, [layer % 3 == 1 for layer in range(plan.size.layers)])
+    for layer, block in enumerate(_blocks(plan)):
+        _norms(plan, block, "attn_norm", "ffn_norm")
+        (_attention if layer % 3 == 1 else mixer)(plan, block)
+        _experts(plan, block)
+
+
+def _nemotron(plan: Blueprint) -> None:
+    """A layer is one of a mixer, attention and experts. The experts have no gate."""
+    size = plan.size
+    _mamba_keys(plan, [layer % 4 == 2 for layer in range(size.layers)])
+    plan.keys["feed_forward_length"] = [size.expert_width * (layer % 2) for layer in range(size.layers)]
+    plan.keys |= {
+        "expert_shared_feed_forward_length": size.shared_width,
+        "attention.layer_norm_epsilon": 1e-5,
+    }
+    for layer, block in enumerate(_blocks(plan)):
+        _norms(plan, block, "attn_norm")
+        if layer % 2 == 0:
+            (_attention if layer % 4 else _mamba2)(plan, block)
+            continue
+        _experts(plan, block)
+        _shared_expert(plan, block, "_shexp")
+        plan.add(f"{block}.exp_probs_b.bias", "router", size.experts)
+    plan.parts = [
+        part for part in plan.parts if "gate_exps" not in part.name and "gate_shexp" not in part.name
+    ]
+
+
+def _mamba_keys(plan: Blueprint, attends: list[bool]) -> None:
+    plan.add("output.weight", "output", plan.size.vocabulary, plan.size.width)
+    plan.keys |= {
+        "attention.head_count_kv": [plan.size.kv_heads * attending for attending in attends],
+        "ssm.conv_kernel": 4,
+        "ssm.inner_size": 2 * plan.size.width,
+        "ssm.state_size": _MAMBA_STATE,
+        "ssm.time_step_rank": _MAMBA_RANK,
+    }
+
+
+def _mamba(plan: Blueprint, block: str) -> None:
+    width, inner = plan.size.width, 2 * plan.size.width
+    for stem, *shape in (
+        ("in.weight", 2 * inner, width),
+        ("conv1d.weight", inner, 4),
+        ("conv1d.bias", inner),
+        ("x.weight", _MAMBA_RANK + 2 * _MAMBA_STATE, inner),
+        ("dt.weight", inner, _MAMBA_RANK),
+        ("dt.bias", inner),
+        ("a", inner, _MAMBA_STATE),
+        ("d", inner),
+        ("out.weight", width, inner),
+    ):
+        plan.add(f"{block}.ssm_{stem}", "recurrent", *map(int, shape))
+    for letters, length in (("dt", _MAMBA_RANK), ("b", _MAMBA_STATE), ("c", _MAMBA_STATE)):
+        plan.add(f"{block}.ssm_{letters}_norm.weight", "norm", length)
+
+
+def _mamba2(plan: Blueprint, block: str) -> None:
+    width, inner = plan.size.width, 2 * plan.size.width
+    plan.keys["ssm.group_count"] = 1
+    plan.add(f"{block}.ssm_in.weight", "recurrent", 2 * inner + 2 * _MAMBA_STATE + _MAMBA_RANK, width)
+    plan.add(f"{block}.ssm_conv1d.weight", "recurrent", inner + 2 * _MAMBA_STATE, 4)
+    plan.add(f"{block}.ssm_conv1d.bias", "recurrent", inner + 2 * _MAMBA_STATE)
+    plan.add(f"{block}.ssm_dt.bias", "recurrent", _MAMBA_RANK)
+    plan.add(f"{block}.ssm_a", "recurrent", _MAMBA_RANK, 1)
+    plan.add(f"{block}.ssm_d", "recurrent", _MAMBA_RANK, 1)
+    plan.add(f"{block}.ssm_norm.weight", "norm", inner)
+    plan.add(f"{block}.ssm_out.weight", "recurrent", width, inner)
+
+
+def _deepseek2_ocr(plan: Blueprint) -> None:
+    plan.size = evolve(plan.size, kv_heads=plan.size.heads, shared_width=plan.size.expert_width)
+    plan.keys |= {
+        "leading_dense_block_count": 0,
+        "expert_shared_count": 1,
+        "attention.head_count_kv": plan.size.heads,
+    }
+    plan.add("output.weight", "output", plan.size.vocabulary, plan.size.width)
+    for block in _blocks(plan):
+        _norms(plan, block, "attn_norm", "ffn_norm")
+        _attention(plan, block)
+        _experts(plan, block)
+        _shared_expert(plan, block, "_shexp")
+
+
 RECIPES: dict[str, Callable[[Blueprint], None]] = {
     "deepseek2": _deepseek2,
+    "deepseek2-ocr": _deepseek2_ocr,
     "gemma4": _gemma4,
+    "granite_swa": _granite_swa,
+    "granitehybrid": partial(_mamba_hybrid, mixer=_mamba2),
+    "jamba": partial(_mamba_hybrid, mixer=_mamba),
+    "nemotron_h": _nemotron,
+    "nemotron_h_moe": _nemotron,
+    "step35": _step35,
     "gpt-oss": _gpt_oss,
     "qwen35moe": _qwen35moe,
 }

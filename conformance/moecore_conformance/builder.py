@@ -18,6 +18,8 @@ Weights = Callable[[Part, Type], Iterable[NDArray[np.generic]]]
 
 _CONTROL_TOKENS = ("<unk>", "<s>", "</s>")
 _FIRST_WORD = len(_CONTROL_TOKENS) + 256
+# The `gguf` package cannot write these types. Any bytes are a valid block, after its float16 scales.
+_BLOCK_SCALES = {Type.Q4_K: (2e-4, 1.5e-3), Type.IQ4_XS: (5e-5,)}
 _DEMO = Dimensions(layers=6, width=256, heads=8, experts=32, experts_per_token=4, expert_width=256)
 
 
@@ -35,7 +37,16 @@ def random_weights(part: Part, kind: Type) -> Iterable[NDArray[np.generic]]:
         values /= math.sqrt(part.shape[-1])
     if part.role in ("embedding", "output"):
         values[:_FIRST_WORD] /= 10  # Keeps greedy decoding to printable words, with no early end.
-    yield gguf.quantize(values, kind)
+    yield _random_blocks(part, kind) if kind in _BLOCK_SCALES else gguf.quantize(values, kind)
+
+
+def _random_blocks(part: Part, kind: Type) -> NDArray[np.uint8]:
+    length, size = gguf.GGML_QUANT_SIZES[kind]
+    shape = (math.prod(part.shape) // length, size)
+    blocks = np.random.default_rng(zlib.crc32(part.name.encode())).integers(0, 256, shape, np.uint8)
+    scales = np.array(_BLOCK_SCALES[kind], np.float16).view(np.uint8)
+    blocks[:, : len(scales)] = scales
+    return blocks
 
 
 def build_demo(path: Path) -> Path:

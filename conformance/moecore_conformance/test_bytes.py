@@ -1,50 +1,82 @@
-"""Byte math, against the `gguf` package's reader and the roles that the blueprint states."""
+"""Byte math, against the `gguf` package's reader and the graph that llama.cpp really runs."""
 
-EXPERT_ROLES = ("expert", "expert_extra")
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from moecore import Role
+
+CHECK = "bytes"
 
 
-def per_expert_parts(sample):
-    return [sample.stored[part.name] for part in sample.plan.parts if part.role in EXPERT_ROLES]
-
-
-def test_tensor_table_matches_the_gguf_reader(sample):
-    ours = {t.name: (t.shape, t.type, t.offset, t.size) for t in sample.model.tensors}
-    theirs = {
-        name: (tuple(t.shape.tolist()), t.tensor_type.name, t.data_offset, t.n_bytes)
-        for name, t in sample.stored.items()
+def test_the_table_and_its_sums_match_the_gguf_reader(sample):
+    model, stored = sample.model, sample.stored
+    ours = {t.name: (t.shape, t.type, t.offset, t.size) for t in model.tensors}
+    assert len(ours) == len(model.tensors)
+    assert ours == {
+        n: (tuple(t.shape.tolist()), t.tensor_type.name, t.data_offset, t.n_bytes) for n, t in stored.items()
     }
-    assert ours == theirs
-
-
-def test_every_tensor_has_its_role(sample):
-    found = {tensor.name: tensor.role.value for tensor in sample.model.tensors}
-    assert found == {part.name: part.role for part in sample.plan.parts}, f"plugin {sample.model.plugin}"
-
-
-def test_roles_and_layers_add_up(sample):
-    sizes = {name: tensor.n_bytes for name, tensor in sample.stored.items()}
-    assert sum(sample.model.bytes_by_role.values()) == sample.model.tensor_bytes == sum(sizes.values())
-    assert [layer.tensor_bytes for layer in sample.model.layers] == [
-        sum(size for name, size in sizes.items() if name.startswith(f"blk.{layer}."))
-        for layer in range(sample.plan.size.layers)
+    assert sum(model.bytes_by_role.values()) == sum(tensor.n_bytes for tensor in stored.values())
+    assert [layer.tensor_bytes for layer in model.layers] == [
+        sum(tensor.n_bytes for name, tensor in stored.items() if name.startswith(f"blk.{layer.index}."))
+        for layer in model.layers
     ]
+    if sample.plan:
+        roles = {tensor.name: tensor.role.value for tensor in model.tensors}
+        wrong = {
+            p.name: f"{roles[p.name]}, not {p.role}" for p in sample.plan.parts if roles[p.name] != p.role
+        }
+        assert not wrong, f"{sample.blame} it gives these tensors the wrong role: {wrong}"
 
 
 def test_each_expert_range_holds_that_expert(sample):
-    tensors = {tensor.name: tensor for tensor in sample.model.tensors}
-    files = [path.read_bytes() for path in sample.model.shards]
-    for stored in per_expert_parts(sample):
-        tensor = tensors[stored.name]
-        assert tensor.expert_count == len(stored.data), f"plugin {sample.model.plugin}: {stored.name}"
-        for expert, expected in enumerate(stored.data):
+    per_token = 0
+    for tensor in (tensor for tensor in sample.model.tensors if tensor.expert_count):
+        experts = sample.stored[tensor.name].data
+        assert tensor.expert_count == len(experts), (
+            f"{sample.blame} it miscounts the experts of {tensor.name}"
+        )
+        per_token += experts[: sample.model.layers[tensor.layer].experts_per_token].nbytes
+        # Of a real model's many experts, the outer ones are enough to show a shift.
+        for expert in range(len(experts)) if tensor.size < 1 << 24 else (0, len(experts) - 1):
             span = tensor.expert_range(expert)
-            assert files[tensor.shard][span.start : span.stop] == expected.tobytes(), (stored.name, expert)
+            with sample.model.shards[tensor.shard].open("rb") as file:
+                file.seek(span.start)
+                same = file.read(len(span)) == experts[expert].tobytes()
+            assert same, f"{sample.blame} the range of expert {expert} of {tensor.name} holds other bytes"
+    assert sample.model.expert_bytes_per_token == per_token
 
 
-def test_expert_totals(sample):
-    stacks, used = per_expert_parts(sample), sample.plan.size.experts_per_token
-    assert sample.model.expert_bytes == sum(stack.n_bytes for stack in stacks)
-    running = sample.plan.size.layers - sample.plan.keys.get("nextn_predict_layers", 0)
-    assert sample.model.expert_bytes_per_token == sum(
-        stack.data[:used].nbytes for stack in stacks if int(stack.name.split(".")[1]) < running
-    )
+@pytest.mark.usefixtures("engine")
+def test_the_routed_tensors_are_those_that_the_graph_indexes_by_expert(sample):
+    model = sample.model
+    indexed = tensors_indexed_by_expert(model)
+    routed = {
+        t.name for t in model.tensors if t.role is Role.EXPERT and not model.layers[t.layer].predicts_ahead
+    }
+    assert not indexed - routed, f"{sample.blame} it misses the routed tensors {sorted(indexed - routed)}"
+    assert not routed - indexed, f"{sample.blame} llama.cpp does not route {sorted(routed - indexed)}"
+
+
+def tensors_indexed_by_expert(model):
+    """Watches stock llama.cpp evaluate two tokens."""
+    import llama_cpp
+
+    from moecore.streaming.binding import abi, ggml
+    from moecore.streaming.binding.engine import Engine, Loading
+    from moecore.streaming.settings import Settings
+
+    by_expert, names = abi.check().mul_mat_id, set()
+
+    @llama_cpp.ggml_backend_sched_eval_callback
+    def watch(address, asking, _):
+        node = ggml.Tensor.from_address(address)
+        if node.op == by_expert:
+            names.add(ggml.Tensor.from_address(node.src[0]).name.decode())
+        return not asking
+
+    with closing(Engine(model.shards[0], Settings(context=256, batch=8, threads=1))) as engine:
+        engine.load(Loading.MMAP, watcher=SimpleNamespace(callback=watch))
+        engine.evaluate([5, 6])
+    return names & {tensor.name for tensor in model.tensors}

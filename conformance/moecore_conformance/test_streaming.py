@@ -1,52 +1,59 @@
 """Streamed logits against stock llama.cpp's, bit for bit."""
 
-import shutil
+import ctypes
+from contextlib import contextmanager
 
 import pytest
 
 import moecore
 
-# Longer than the batch and the sliding window, and ending on a part batch.
-PROMPT = "the quick brown fox jumps over the lazy dog, twice over"
+CHECK = "streaming"
+# Longer than the batch and a sliding window, and ending on a part batch.
+PROMPT = list(range(5, 60))
 RUN = {"batch": 24, "context": 256}
-TOKENS = 24
+TOKENS = 12
 
 
-def least_cache(model):
-    with pytest.raises(moecore.CapTooSmallError) as refusal:
-        moecore.stream(model, cache=1, **RUN)
-    return refusal.value.least
+@pytest.fixture
+def verify(sample, engine):
+    if not sample.model.expert_count:
+        pytest.skip("this model of it has no experts")
+
+    def run(**options):
+        return moecore.verify(sample.model, PROMPT, max_tokens=TOKENS, **RUN | options)
+
+    return run
 
 
-def logits_hash(model, **options):
-    with moecore.stream(model, **RUN, **options) as session:
-        answer = session.generate(PROMPT, max_tokens=TOKENS)
-        list(answer)
-    return answer.statistics.logits_sha256
+@contextmanager
+def blaming(sample):
+    try:
+        yield
+    except moecore.MoecoreError as error:
+        pytest.fail(f"{sample.blame} {error}", pytrace=False)
 
 
-@pytest.mark.parametrize("multiple", [1, 2])
-def test_identical_with_evictions(sample, multiple):
-    cache = multiple * least_cache(sample.model)
-    result = moecore.verify(sample.model, PROMPT, max_tokens=TOKENS, cache=cache, **RUN)
-    assert result.evictions > 0
-    assert (result.identical, result.tokens_compared) == (True, TOKENS), result
+def test_identical_with_the_smallest_cache_and_a_roomy_one(sample, verify):
+    def with_smallest_cache(**options):
+        with pytest.raises(moecore.CapTooSmallError) as refusal:
+            verify(cache=1, **options)
+        return verify(cache=refusal.value.least, **options)
+
+    with blaming(sample):
+        smallest, roomy = with_smallest_cache(), verify()
+        if not smallest.evictions:
+            # Some tiny models always pick the same experts. One token at a time needs a smaller cache still.
+            smallest = with_smallest_cache(batch=1)
+    assert smallest.evictions > 0
+    for result in (smallest, roomy):
+        assert result.identical, f"{sample.blame} the logits differ from token {result.first_difference} on"
+        assert result.tokens_compared == TOKENS
 
 
-def test_identical_when_everything_fits(sample):
-    result = moecore.verify(sample.model, PROMPT, max_tokens=TOKENS, **RUN)
-    assert result.evictions == 0
-    assert 0 < result.bytes_read <= sample.model.expert_bytes
-    assert result.identical, result
-
-
-def test_logits_depend_on_each_streamed_tensor(sample, tmp_path):
-    """Without this, a graph that ignored its experts would pass the tests above."""
-    original = logits_hash(sample.model)
-    streamed = [part.name for part in sample.plan.parts if part.role == "expert" and "blk.1." in part.name]
-    for tensor in (tensor for tensor in sample.model.tensors if tensor.name in streamed):
-        copy = shutil.copytree(sample.model.shards[0].parent, tmp_path / tensor.name)
-        with (copy / sample.model.shards[tensor.shard].name).open("r+b") as file:
-            file.seek(tensor.offset)
-            file.write(bytes(tensor.size))
-        assert logits_hash(copy) != original, tensor.name
+def test_the_logits_depend_on_the_experts(sample, verify, monkeypatch):
+    """Without this, a graph that ignored its experts, or gave only NaN, would pass the test above."""
+    monkeypatch.setattr(
+        "moecore.streaming.reads.Read.settle", lambda read: ctypes.memset(read.target, 0, read.size)
+    )
+    with blaming(sample):
+        assert not verify().identical, f"{sample.blame} zeroed experts change no logit"

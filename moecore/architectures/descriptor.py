@@ -34,6 +34,16 @@ _ROLE_BY_PREFIX = {
 
 
 @frozen(kw_only=True)
+class SideCache:
+    """A further cache of a layer, over the whole context: an indexer's keys, or compressed ones."""
+
+    key_width: int
+    value_width: int = 0
+    tokens_each: int = 1
+    """How many tokens one entry stands for."""
+
+
+@frozen(kw_only=True)
 class LayerContext:
     """What one layer keeps of the context, counted in values: keys and values for each token."""
 
@@ -45,6 +55,9 @@ class LayerContext:
     """How many of the latest tokens the layer attends to, or None for all of them."""
     state: int = 0
     """A recurrent layer's float32 values for each sequence, whatever its length."""
+    sides: tuple[SideCache, ...] = ()
+    per_sequence: bool = False
+    """Whether each sequence has caches of its own even with --kv-unified."""
 
 
 def full_attention(model: Hyperparameters, layer: int) -> LayerContext:
@@ -77,7 +90,15 @@ class Architecture:
     """
 
     routed: frozenset[str] = field(
-        default=("ffn_gate_exps", "ffn_up_exps", "ffn_gate_up_exps", "ffn_down_exps"), converter=_stems
+        default=(
+            *(
+                f"ffn_{part}_{kind}"
+                for part in ("gate", "up", "gate_up", "down")
+                for kind in ("exps", "chexps")
+            ),
+            "attn_v_exps",
+        ),
+        converter=_stems,
     )
     """Stacks of experts, of which the router picks a few for each token."""
     shared: frozenset[str] = field(
@@ -86,6 +107,8 @@ class Architecture:
     """Experts that every token passes through, in layers that also have routed ones."""
     router: frozenset[str] = field(default=("ffn_gate_inp", "exp_probs_b"), converter=_stems)
     layer_context: Callable[[Hyperparameters, int], LayerContext] = full_attention
+    flash_attention: bool = True
+    """False if llama.cpp turns it off for this architecture."""
 
     def role_of(self, stem: str, suffix: str, *, routed_here: Collection[str]) -> Role:
         """`routed_here` names the routed stems that the tensor's layer holds."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint, EntryPoints, entry_points
 
 import pluggy
 
@@ -40,8 +40,12 @@ def blame_plugin(name: str | None) -> Iterator[None]:
         ) from error
 
 
+def installed_plugins() -> EntryPoints:
+    return entry_points(group=hooks.PROJECT)
+
+
 def _find(entry: Entry) -> EntryPoint:
-    installed = entry_points(group=hooks.PROJECT)
+    installed = installed_plugins()
     matches = [point for point in installed if point.name == entry.plugin]
     if not matches:
         raise RegistryError(

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import yaml
-from attrs import frozen
+from attrs import field, frozen
 
 from moecore.errors import RegistryError
 from moecore.units import MIB
 
 ENVIRONMENT_VARIABLE = "MOECORE_REGISTRY"
 MAX_FILE_BYTES = MIB
+CHECKS = ("bytes", "memory", "flags", "streaming")
 GRAPHS = ("standard", "keeps_last_block")
 _ADVICE = "Write one line per architecture, like this:\nmy-architecture: {plugin: qwen3moe}"
 
@@ -25,6 +26,9 @@ class Entry:
     """The file and line, for messages."""
     graph: str | None = None
     """One of GRAPHS, if llama.cpp's graph for it is known to run as moecore sketches it."""
+    unverified: Mapping[str, str] = field(factory=dict)
+    """From each of CHECKS that the conformance suite cannot confirm, to the reason."""
+    built_in: bool = False
 
 
 def load_registry(files: Iterable[str | os.PathLike[str]] = ()) -> dict[str, Entry]:
@@ -79,5 +83,14 @@ def _parse(path: Path, loader: yaml.SafeLoader) -> Iterator[Entry]:
             raise RegistryError(
                 f"{origin} sets graph to {graph!r} (expected {' or '.join(GRAPHS)}).\nCorrect it."
             )
-        for_plugin = {name: options[name] for name in options if name not in ("plugin", "graph")}
-        yield Entry(key.value, plugin, for_plugin, origin, graph)
+        unverified = options.get("unverified", {})
+        if not isinstance(unverified, dict) or not set(unverified) <= set(CHECKS):
+            raise RegistryError(
+                f"{origin} sets unverified to {unverified!r} (expected reasons for any of "
+                f"{', '.join(CHECKS)}).\n"
+                "Write it like unverified: {memory: the reason}"
+            )
+        for_plugin = {
+            name: options[name] for name in options if name not in ("plugin", "graph", "unverified")
+        }
+        yield Entry(key.value, plugin, for_plugin, origin, graph, unverified, path == _built_in())

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from attrs import evolve, frozen
@@ -58,7 +59,7 @@ def read_remote_header(source: str, *, as_llama_cpp: bool) -> Header:
 
 def list_quants(repository: str) -> list[Quant]:
     """In the hub's order."""
-    entries: list[dict[str, object]] = []
+    entries: list[RemoteFile] = []
     url: str | None = f"{constants.ENDPOINT}/api/models/{repository}/tree/main?recursive=true"
     with explaining(f"hf:{repository}"):
         for _ in range(_MOST_PAGES):
@@ -67,22 +68,22 @@ def list_quants(repository: str) -> list[Quant]:
             with client_for(url) as client:
                 response = client.get(url).raise_for_status()
             try:
-                entries += [_entry(entry) for entry in response.json() if entry["path"].endswith(".gguf")]
+                entries += [
+                    _file(repository, entry) for entry in response.json() if entry["path"].endswith(".gguf")
+                ]
             except (ValueError, KeyError, TypeError, AttributeError) as error:
                 raise ModelError(f"{url} gave no list of files.\nCheck HF_ENDPOINT and any proxy.") from error
             url = response.links.get("next", {}).get("url")
 
     models: dict[str, list[RemoteFile]] = defaultdict(list)
     for entry in entries:
-        path = str(entry["path"])
+        path = entry.path
         if not _NOT_MODELS.search(path.rpartition("/")[2]):
             stem = shard[1] if (shard := SHARD_NAME.fullmatch(path)) else path.removesuffix(".gguf")
-            models[stem].append(
-                RemoteFile(url=f"{constants.ENDPOINT}/{repository}/resolve/main/{quote(path)}", **entry)
-            )  # type: ignore[arg-type]
+            models[stem].append(entry)
     if not models:
         raise ModelError(f"hf:{repository} holds no GGUF model.\nLook for a repository that ends in -GGUF.")
-    projector = any("mmproj" in str(entry["path"]) for entry in entries)
+    projector = any("mmproj" in entry.path for entry in entries)
     firsts = [min(file.path for file in files) for files in models.values()]
     quants = []
     for first, files in zip(firsts, models.values(), strict=True):
@@ -114,14 +115,13 @@ def read_quant(quant: Quant) -> Header:
     return evolve(join_shards([file.url for file in files], shards), remote=quant.remote)
 
 
-def _entry(entry: dict[str, object]) -> dict[str, object]:
-    large = entry.get("lfs")
-    version = large["oid"] if isinstance(large, dict) else entry["oid"]
-    return {
-        "path": entry["path"],
-        "size": int(str(entry["size"])),
-        "version": f"{constants.ENDPOINT} {version}",
-    }
+def _file(repository: str, entry: dict[str, Any]) -> RemoteFile:
+    return RemoteFile(
+        url=f"{constants.ENDPOINT}/{repository}/resolve/main/{quote(entry['path'])}",
+        path=entry["path"],
+        size=int(entry["size"]),
+        version=f"{constants.ENDPOINT} {(entry.get('lfs') or entry)['oid']}",
+    )
 
 
 def _tagged(paths: Sequence[str], tag: str) -> list[str]:

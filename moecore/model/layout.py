@@ -67,6 +67,7 @@ class Layout:
     trained_context: int | None
     warnings: tuple[str, ...]
     graph: str | None = field(default=None, repr=False)
+    flash_attention: bool = field(default=True, repr=False)
     remote: Remote | None = field(default=None, repr=False)
 
     @property

@@ -55,7 +55,13 @@ def lay_out(header: Header, registry: Registries) -> Layout:
     entry = load_registry([registry] if isinstance(registry, str | os.PathLike) else registry).get(name)
     if entry is None:
         return _lay_out(header, name, Architecture(), plugin=None)
-    return evolve(_lay_out(header, name, describe(entry), entry.plugin), graph=entry.graph)
+    layout = _lay_out(header, name, describe(entry), entry.plugin)
+    gaps = [
+        f"For {name!r}, {check} is not verified: {reason}."
+        for check, reason in entry.unverified.items()
+        if layout.expert_count or check != "streaming"
+    ]
+    return evolve(layout, graph=entry.graph, warnings=(*layout.warnings, *gaps))
 
 
 def _lay_out(header: Header, name: str, architecture: Architecture, plugin: str | None) -> Layout:
@@ -97,6 +103,7 @@ def _lay_out(header: Header, name: str, architecture: Architecture, plugin: str 
         plugin=plugin,
         shards=header.shards,
         remote=header.remote,
+        flash_attention=architecture.flash_attention,
         tensors=tuple(by_name[info.name] for info in header.tensors),
         layers=tuple(layers),
         trained_context=model.integer("context_length", default=0) or None,
@@ -134,7 +141,8 @@ def _assign_roles(
 def _stacked_experts(model: Hyperparameters, info: TensorInfo) -> int:
     if len(info.shape) < 3 or not all(info.shape) or info.shape[3:] not in ((), (1,)):
         raise ModelError(
-            f"{model.file} holds {info.name!r} with shape {info.shape}, where a stack of experts in three "
+            f"{model.file} holds {info.name!r} with shape {info.shape}, which its plugin calls routed, "
+            "where a stack of experts in three "
             f"dimensions was expected.\nCheck the registry line for {model.architecture!r}, or download "
             "the file again."
         )

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from moecore.model.layout import Layer
 from moecore.placement import transformer
 from moecore.placement.context import Context
-from moecore.placement.graph import Devices, buffer_sizes
+from moecore.placement.graph import Devices, Node, buffer_sizes
 from moecore.placement.sketch import FLOAT, Sketch
 from moecore.placement.weights import EMBEDDING, OUTPUT, Weight
 from moecore.units import MIB
@@ -15,6 +16,11 @@ _SLACK_STATES = 2
 _SLACK = 2 * MIB
 # In an unknown graph, each weight's product may be copied, permuted or gated on its way.
 _COPIES_PER_PRODUCT = 2
+_SIDE_COPIES = 4
+_SIDE_INPUTS_PER_CELL = 256
+_STATE_COPIES = 4
+# Some keep several residual streams.
+_UNKNOWN_SLACK_STATES = 20
 
 
 class Compute:
@@ -33,7 +39,8 @@ class Compute:
         sizes = buffer_sizes(self._sketch.graph, devices)
         if not self.known and self._output is not None:
             sizes[self.output_device(devices)] += self.logits
-        return [size + _SLACK + _SLACK_STATES * self._state if size else 0 for size in sizes]
+        states = _SLACK_STATES if self.known else _UNKNOWN_SLACK_STATES
+        return [size + _SLACK + states * self._state if size else 0 for size in sizes]
 
     def output_device(self, devices: Devices) -> int:
         device = devices.cpu if self._output is None else devices.weights[self._output]
@@ -80,30 +87,50 @@ def _unknown(context: Context, weights: Sequence[Weight], width: int) -> Sketch:
     """Nothing that a block computes is freed before the block ends, and the logits go on top."""
     sketch = Sketch(context, weights)
     hidden = sketch.embed(width)
-    lenders = [layer for layer in sketch.layers if layer.context.key_width]
     for layer in sketch.layers:
-        alive, kept = [hidden, sketch.new(4 * width, hidden)], layer.context
+        first = len(sketch.graph.nodes)
         for tensor in layer.tensors:
-            leaf, rows = sketch.weight(tensor.name), math.prod(tensor.shape[1:])
+            rows = math.prod(tensor.shape[1:])
             if tensor.expert_count:
                 rows = rows // tensor.expert_count * layer.experts_per_token
-            alive.append(sketch.new(rows * _COPIES_PER_PRODUCT, leaf, hidden))
-            alive[-1].follows = leaf
-            if tensor is layer.tensors[0] and lenders and layer.attention_heads and not kept.state:
-                source = (
-                    layer if kept.key_width else max(lenders, key=lambda other: context.cells(other.context))
-                )
-                head = (source.context.value_width or source.context.key_width) // source.context.heads
-                query = sketch.new(layer.attention_heads * head * _COPIES_PER_PRODUCT, hidden)
-                sketch.write_cache(source, sketch.new(source.context.key_width, hidden), query)
-                alive += [query, sketch.attend(source, query, layer.attention_heads, head)]
-                if source is not layer:
-                    # Layers that borrow a cache get masks of their own.
-                    size = FLOAT * context.cells(source.context) * sketch.tokens
-                    alive.append(sketch.add(0, sketch.input("borrowers' masks", 2 * size)))
-        if kept.state:
-            states = sketch.cached(layer.index, FLOAT * kept.state * context.settings.sequences)
-            alive.append(sketch.add(3 * states.size, states))
-        hidden = sketch.new(width, hidden)
-        hidden.outlives = alive
+            leaf = sketch.weight(tensor.name)
+            sketch.new(rows * _COPIES_PER_PRODUCT, leaf, hidden).follows = leaf
+        products = len(sketch.graph.nodes)
+        _use_context(sketch, layer, hidden)
+        result = sketch.new(width, hidden)
+        for node in sketch.graph.nodes[products:]:
+            node.follows = sketch.cached(layer.index, 0) if context.settings.offload_context else None
+        result.outlives, hidden = [hidden, *sketch.graph.nodes[first:-1]], result
     return sketch
+
+
+def _use_context(sketch: Sketch, layer: Layer, hidden: Node) -> None:
+    context, kept = sketch.context, layer.context
+    lenders = [other for other in sketch.layers if other.context.key_width]
+    source = layer if kept.key_width else max(lenders, key=lambda o: context.cells(o.context), default=None)
+    if source and layer.attention_heads and (source is layer or not kept.state):
+        head = (source.context.value_width or source.context.key_width) // source.context.heads
+        query = sketch.new(layer.attention_heads * head * _COPIES_PER_PRODUCT, hidden)
+        sketch.write_cache(source, sketch.new(source.context.key_width, hidden), query)
+        sketch.attend(source, query, layer.attention_heads, head)
+        if source is not layer:
+            # Layers that borrow a cache get masks of their own.
+            size = 2 * FLOAT * context.cells(source.context) * sketch.tokens
+            sketch.add(0, sketch.input("borrowers' masks", size))
+    for side in kept.sides:
+        # An indexer's scores and masks, and the keys that it gathers.
+        cells = context.side_cells(side)
+        inputs = cells * (FLOAT * sketch.tokens + _SIDE_INPUTS_PER_CELL * context.streams)
+        sketch.new(cells * _SIDE_COPIES, hidden, sketch.input(("side", cells), inputs))
+        keys = sketch.cached(layer.index, FLOAT * cells * context.streams * side.key_width)
+        sketch.add(keys.size, keys)
+    earlier = [other for other in lenders if other.index < layer.index]
+    if earlier and (kept.state or earlier[-1].context.sides):
+        # A step without weights at a block's start can draw the attention before it onto its own device.
+        other = earlier[-1]
+        head = (other.context.value_width or other.context.key_width) // other.context.heads
+        sketch.attend(other, hidden, other.attention_heads, head)
+        sketch.new(context.cells(other.context) * len(other.context.sides), hidden)
+    if kept.state:
+        states = sketch.cached(layer.index, FLOAT * kept.state * context.settings.sequences)
+        sketch.add(_STATE_COPIES * states.size, states)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from attrs import frozen
 
-from moecore.architectures.descriptor import LayerContext, Role
+from moecore.architectures.descriptor import LayerContext, Role, SideCache
 from moecore.errors import InputError
 from moecore.flags.settings import Settings
 from moecore.model.layout import Layout
@@ -54,13 +54,19 @@ class Context:
         batch = min(self.settings.batch, self.asked)
         return min(self.settings.ubatch or batch, batch)
 
-    def cells(self, kept: LayerContext) -> int:
+    @property
+    def all_cells(self) -> int:
         """In each stream."""
-        full = round_up(round_up(self.asked, CELL_STEP) // self.streams, CELL_STEP)
+        return round_up(round_up(self.asked, CELL_STEP) // self.streams, CELL_STEP)
+
+    def cells(self, kept: LayerContext) -> int:
         if not kept.window or self.settings.swa_full:
-            return full
-        windows = kept.window * (self.settings.sequences if self.settings.unified else 1)
-        return round_up(min(full, windows + self.ubatch), CELL_STEP)
+            return self.all_cells
+        windows = kept.window * self.settings.sequences // self._streams_of(kept)
+        return round_up(min(self.all_cells, windows + self.ubatch), CELL_STEP)
+
+    def side_cells(self, side: SideCache) -> int:
+        return round_up(-(-self.all_cells // side.tokens_each), CELL_STEP)
 
     def value_width(self, kept: LayerContext) -> int:
         # Without flash attention values are stored transposed, and padded to the widest layer's.
@@ -87,14 +93,26 @@ class Context:
 
     def layer_bytes(self, kept: LayerContext) -> int:
         floats = kept.state * self.settings.sequences + sum(side * side for side in self.rotations(kept))
-        return self.key_bytes(kept) + self.value_bytes(kept) + 4 * floats
+        sides = sum(
+            (_row(self.settings.key_type, side.key_width) + _row(self.settings.value_type, side.value_width))
+            * self.side_cells(side)
+            for side in kept.sides
+        )
+        return self.key_bytes(kept) + self.value_bytes(kept) + sides * self._streams_of(kept) + 4 * floats
 
     def quantised(self, kind: str) -> bool:
         return _BLOCKS[kind][0] > 1
 
     def _cache_bytes(self, kept: LayerContext, kind: str, width: int) -> int:
-        length, size = _BLOCKS[kind]
-        return width // length * size * self.cells(kept) * self.streams
+        return _row(kind, width) * self.cells(kept) * self._streams_of(kept)
+
+    def _streams_of(self, kept: LayerContext) -> int:
+        return self.settings.sequences if kept.per_sequence else self.streams
+
+
+def _row(kind: str, width: int) -> int:
+    length, size = _BLOCKS[kind]
+    return width // length * size
 
 
 def moe_cache_bytes(

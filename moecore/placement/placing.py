@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from moecore.architectures.descriptor import Role
 from moecore.errors import InputError
@@ -76,7 +76,9 @@ class Placer:
         self.cpu = len(self.cards)
         self.used = devices_in_use(self.cards, settings)
         self.weights = loaded_weights(model, settings)
-        self.context = Context(model, settings)
+        self.context = Context(
+            model, settings if model.flash_attention else evolve(settings, flash_attention=False)
+        )
         self.compute = Compute(self.context, self.weights)
         by_kind = {kept: self.context.layer_bytes(kept) for kept in {layer.context for layer in model.layers}}
         self.layer_bytes = [by_kind[layer.context] for layer in model.layers]

@@ -1,0 +1,45 @@
+"""The models that an architecture is checked on: llama.cpp's own tiny ones, and our builder's."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+from gguf import GGMLQuantizationType as Type
+
+from moecore_conformance import tools
+from moecore_conformance.blueprints import RECIPES, TINY, Blueprint, blueprint
+from moecore_conformance.builder import build
+
+OUTSIDE, OWN_FILE = "llama.cpp", "yours"
+CORE = ("gemma4", "gpt-oss", "qwen2moe", "qwen3moe")
+# Rows of whole 256-value blocks, as K and IQ types need.
+_WIDE = evolve(TINY, width=256, heads=8, expert_width=256, experts=8)
+# Five types against two or three tensors a layer, so sizes differ within and between layers.
+_MIXED = (Type.MXFP4, Type.F16, Type.Q4_0, Type.Q8_0, Type.Q5_1)
+_BUILT: dict[str, dict[str, Any]] = {
+    "Q8_0": {},
+    **{kind.name: {"expert_types": [kind]} for kind in (Type.F16, Type.Q4_K, Type.MXFP4, Type.IQ4_XS)},
+    "mixed": {"expert_types": _MIXED},
+    "split": {"expert_types": _MIXED, "tensors_per_shard": 20},
+}
+
+
+def variants_of(architecture: str) -> list[str]:
+    if architecture in CORE:
+        return [OUTSIDE, *_BUILT]
+    return [OUTSIDE, "Q8_0"] if architecture in RECIPES else [OUTSIDE]
+
+
+def build_variant(folder: Path, architecture: str, variant: str) -> tuple[Path, Blueprint]:
+    plan = blueprint(architecture, _WIDE if variant in ("Q4_K", "IQ4_XS") else TINY)
+    return build(folder / "model.gguf", plan, **_BUILT[variant]), plan
+
+
+def write_llama_cpp_models(folder: Path, architectures: Iterable[str]) -> dict[str, Path]:
+    """For each architecture that llama.cpp can write, its model with experts, or else its dense one."""
+    names = list(architectures)
+    tools.run("test-llama-archs", "-a", f"^({'|'.join(map(re.escape, names))})$", "-s", 1, "-o", folder)
+    paths = {name: [folder / f"{name}-{kind}.gguf" for kind in ("moe", "dense")] for name in names}
+    return {name: found[0] for name, both in paths.items() if (found := list(filter(Path.exists, both)))}
