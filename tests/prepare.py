@@ -29,7 +29,7 @@ BUILD_OPTIONS = (
         "-DLLAMA_OPENSSL=OFF",
     ),
     *("-DLLAMA_BUILD_SERVER=OFF", "-DLLAMA_BUILD_APP=OFF", "-DLLAMA_BUILD_EXAMPLES=OFF"),
-    "-DLLAMA_USE_PREBUILT_UI=OFF",
+    *("-DLLAMA_USE_PREBUILT_UI=OFF", "-DCMAKE_C_FLAGS=-w", "-DCMAKE_CXX_FLAGS=-w"),
 )
 CONVERTER_NEEDS = ("torch==2.13.0", "transformers>=5,<6", "sentencepiece")
 

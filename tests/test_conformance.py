@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 PREAMBLE = "import moecore\nfrom moecore import *\n@hookimpl\ndef describe_architecture():\n    return "
 SHIFT = """Architecture()
 real = moecore.Tensor.expert_range
-moecore.Tensor.expert_range = lambda tensor, expert: range(real(tensor, expert).start + 32, real(tensor, expert).stop + 32)
+moecore.Tensor.expert_range = lambda *call: range(real(*call).start - 32, real(*call).stop - 32)
 """
 BROKEN = {
     "missed": (

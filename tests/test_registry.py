@@ -83,7 +83,7 @@ def test_later_files_win(tiny, tmp_path, registry, monkeypatch):
 
 
 def test_a_declared_option_reaches_the_plugin(novel, registry):
-    model = moecore.open(novel, registry=registry("novelmoe: {plugin: gpt_oss, window_period: 4}"))
+    model = moecore.open(novel, registry=registry("novelmoe: {plugin: sliding, window_period: 4}"))
     assert [layer.context.window for layer in model.layers] == [16, 16, 16, None]
 
 
@@ -91,7 +91,7 @@ def test_a_declared_option_reaches_the_plugin(novel, registry):
     ("content", "message"),
     [
         ("novelmoe: {plugin: qwen3moe, shared: 1}", "line 1, sets 'shared', which .* does not declare"),
-        ("novelmoe: {plugin: gpt_oss, window_period: two}", "expected a value like 2"),
+        ("novelmoe: {plugin: sliding, window_period: two}", "expected a value like 4"),
         ("\nnovelmoe: {plugin: qwen9}", "line 2, names the plugin 'qwen9', which is not installed"),
         ("novelmoe: qwen3moe", "names no plugin"),
         ("novelmoe: {plugin:qwen3moe}", "names no plugin"),
