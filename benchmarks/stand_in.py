@@ -1,4 +1,4 @@
-"""A stand-in with gpt-oss-120b's shapes and fewer layers, whose greedy decoding replays a routing trace.
+"""Stand-ins with published shapes, whose greedy decoding replays a routing trace.
 
 Token FIRST_TOKEN + p is a spike in dimension p, far above what the faint random weights add. Routers map that
 dimension to the trace's experts at position p, and the output maps it to the next token. Experts that the
@@ -15,19 +15,23 @@ from attrs import evolve
 from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
 
-from benchmarks.traces import Visit
+from moecore.streaming.trace import Visit
 from moecore_conformance.blueprints import Part, blueprint
 from moecore_conformance.builder import build
-from moecore_conformance.published import GPT_OSS_120B
+from moecore_conformance.published import GPT_OSS_120B, QWEN3_30B
 
 FIRST_TOKEN = 1000
 POSITIONS = 512
+STAND_INS = {
+    "gpt-oss-8-layers": ("gpt-oss", evolve(GPT_OSS_120B, layers=8), Type.MXFP4),
+    "qwen3-30b": ("qwen3moe", QWEN3_30B, Type.Q8_0),
+}
 _NOISE_ROWS = 4096
 
 
-def build_stand_in(path: Path, layers: int, trace: Sequence[Visit]) -> Path:
+def build_stand_in(path: Path, name: str, trace: Sequence[Visit]) -> Path:
     """Positions that the trace lacks get uniformly random experts."""
-    size = evolve(GPT_OSS_120B, layers=layers)
+    architecture, size, expert_type = STAND_INS[name]
     chosen = {(visit.layer, visit.position): visit.experts for visit in trace}
     random = np.random.default_rng(0)
 
@@ -62,4 +66,4 @@ def build_stand_in(path: Path, layers: int, trace: Sequence[Visit]) -> Path:
         else:
             yield from noise_rows(int(np.prod(part.shape[:-1])), part.shape[-1], kind)
 
-    return build(path, blueprint("gpt-oss", size), expert_types=[Type.MXFP4], weights=weights)
+    return build(path, blueprint(architecture, size), expert_types=[expert_type], weights=weights)

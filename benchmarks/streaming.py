@@ -1,121 +1,120 @@
-"""Streamed decoding against resident decoding and against the limit. See docs/benchmarks.md."""
+"""Streaming beside resident runs, cold mmap and the limit. See docs/benchmarks.md."""
 
+import multiprocessing
 import os
 import statistics
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from attrs import frozen
+from rich.console import Console
+from rich.table import Table
 
 import moecore
 from benchmarks.disk import direct_bandwidth
-from benchmarks.stand_in import FIRST_TOKEN, build_stand_in
-from benchmarks.traces import Visit, read_trace, reference_misses
-from moecore.streaming.foresight import Floats
-from moecore.streaming.policy import Routes
+from benchmarks.sides import MMAP, REPACKED, RESIDENT, STREAMED, Job, Result, measure
+from benchmarks.stand_in import FIRST_TOKEN, POSITIONS, STAND_INS, build_stand_in
+from benchmarks.traces import reference_misses
+from moecore import host
+from moecore.streaming.budget import safely_free
+from moecore.streaming.trace import read_trace
 
-_STAND_IN_LAYERS = 8
-
-
-@frozen
-class Round:
-    streamed: moecore.Statistics
-    resident: moecore.Statistics
-    bandwidth: float
-    needed_bytes_per_token: float
-
-    @property
-    def limit(self) -> float:
-        """Tokens a second, if reads and compute overlapped perfectly."""
-        seconds = 1 / self.resident.decode_tokens_per_second, self.needed_bytes_per_token / self.bandwidth
-        return 1 / max(seconds)
-
-    def figures(self) -> dict[str, float]:
-        speed = self.streamed.decode_tokens_per_second
-        return {
-            "disk, GB/s": self.bandwidth / 1e9,
-            "needed, MB/token": self.needed_bytes_per_token / 1e6,
-            "hit rate": self.streamed.hit_rate,
-            "resident, tok/s": self.resident.decode_tokens_per_second,
-            "limit, tok/s": self.limit,
-            "streamed, tok/s": speed,
-            "share of the limit": speed / self.limit,
-        }
+_Round = dict[tuple[str, str], float]
+"""By figure and side."""
 
 
-def record_routes(session: moecore.Session, model: moecore.Layout) -> list[Visit]:
-    """Listens in on the store. The list fills as the session generates."""
-    store = session._runner.store
-    assert store
-    layers = [tensor.layer or 0 for tensor in model.tensors if tensor.role is moecore.Role.EXPERT]
-    trace: list[Visit] = []
-    require, position, last_layer, batch = store.require, 0, -1, 0
-
-    def recording(stack: int, routes: Routes, hidden: Floats | None) -> dict[int, int]:
-        nonlocal position, last_layer, batch
-        layer = layers[stack]
-        if layer != last_layer:
-            if layer == layers[0]:
-                position, batch = position + batch, len(routes)
-            first = position + batch - len(routes)  # The last layer routes only the last token.
-            trace.extend(Visit(first + i, layer, experts, position == 0) for i, experts in enumerate(routes))
-        last_layer = layer
-        return require(stack, routes, hidden)
-
-    store.require = recording  # type: ignore[assignment, method-assign]
-    return trace
-
-
-def answer(session: moecore.Session, prompt: str | None, tokens: int) -> moecore.Generation:
-    generation = session.generate(prompt or [FIRST_TOKEN], max_tokens=tokens)
-    list(generation)
-    if prompt is None and generation.tokens != list(range(FIRST_TOKEN + 1, FIRST_TOKEN + 1 + tokens)):
+def run_round(model: moecore.Layout, job: Job, sides: list[str]) -> _Round:
+    bandwidth, results = direct_bandwidth(model.shards[-1]), {}
+    for side in sides:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            results[side] = pool.submit(measure, side, job).result()
+    streamed = results[STREAMED]
+    if not isinstance(job.prompt, str) and streamed.tokens != list(
+        range(FIRST_TOKEN + 1, FIRST_TOKEN + 1 + job.tokens)
+    ):
         sys.exit("The model did not replay its trace. For a real model, give --prompt.")
-    return generation
-
-
-def run_round(model: moecore.Layout, share: float, prompt: str | None, tokens: int) -> Round:
-    cache = int(model.expert_bytes * share)
-    bandwidth = direct_bandwidth(model.shards[-1])
-    with moecore.stream(model, cache=cache) as session:
-        trace = record_routes(session, model)
-        streamed = answer(session, prompt, tokens)
-    with moecore.stream(model, resident=True) as session:
-        resident = answer(session, prompt, tokens)
-    if streamed.statistics.logits_sha256 != resident.statistics.logits_sha256:
+    if len({result.statistics.logits_sha256 for side, result in results.items() if side != REPACKED}) > 1:
         sys.exit("The streamed and resident logits differ.")
+    figures = {
+        (name, side): value for side, result in results.items() for name, value in result.figures.items()
+    }
+    return figures | {(name, STREAMED): value for name, value in _ratios(model, results, bandwidth).items()}
+
+
+def _ratios(model: moecore.Layout, results: dict[str, Result], bandwidth: float) -> dict[str, float]:
+    streamed = results[STREAMED]
     per_expert = model.bytes_by_role[moecore.Role.EXPERT] / (len(model.layers) * model.expert_count)
-    needed = reference_misses(trace, int(cache / per_expert)) * per_expert / (len(streamed.tokens) - 1)
-    return Round(streamed.statistics, resident.statistics, bandwidth, needed)
+    needed = (
+        reference_misses(streamed.trace, int(streamed.cache / per_expert))
+        * per_expert
+        / (len(streamed.tokens) - 1)
+    )
+    ratios = {"disk, GB/s": bandwidth / 1e9, "needed, MB/token": needed / 1e6}
+    if resident := results.get(RESIDENT):
+        # As if reads and compute overlapped perfectly.
+        limit = max(1 / resident.figures["decode, tok/s"], needed / bandwidth)
+        ratios["decode / the limit"] = streamed.figures["decode, tok/s"] * limit
+        if "prompt, tok/s" in resident.figures:
+            ratios["prompt / resident"] = (
+                streamed.figures["prompt, tok/s"] / resident.figures["prompt, tok/s"]
+            )
+    if mapped := results.get(MMAP):
+        ratios["mmap's first token / ours"] = (
+            mapped.figures["first token, s"] / streamed.figures["first token, s"]
+        )
+    return ratios
 
 
 def main(
     model: Annotated[
-        Path | None, typer.Option(help="Default: build the 15 GB stand-in, and delete it after.")
+        Path | None, typer.Option(help="Default: build a stand-in, and delete it after.")
     ] = None,
+    stand_in: Annotated[str, typer.Option(help=" or ".join(STAND_INS))] = next(iter(STAND_INS)),
     routes: Annotated[Path | None, typer.Option(help="A trace for the stand-in to replay.")] = None,
     prompt: Annotated[str | None, typer.Option(help="Needed for a real model.")] = None,
     cache_share: Annotated[float, typer.Option(help="The cache, as a share of all experts.")] = 0.1,
+    ram: Annotated[str | None, typer.Option(help="A cap, in place of --cache-share.")] = None,
     tokens: Annotated[int, typer.Option(min=2)] = 148,
+    prompt_tokens: Annotated[int, typer.Option(min=0, max=POSITIONS, help="For prompt speed.")] = POSITIONS,
+    against: Annotated[
+        list[str] | None, typer.Option(help=f"{RESIDENT}, {REPACKED} or '{MMAP}'. Default: all that fit.")
+    ] = None,
     rounds: Annotated[int, typer.Option(min=1)] = 3,
 ) -> None:
-    """Measure streamed and resident decoding in one run."""
+    """Measure all sides in one run. Each figure is the median of the rounds."""
     with tempfile.TemporaryDirectory(dir=Path.cwd(), prefix="benchmark-") as folder:
         if model is None:
             print("Building the stand-in ...", file=sys.stderr)
-            trace = read_trace(routes) if routes else []
-            model = build_stand_in(Path(folder) / "stand-in.gguf", _STAND_IN_LAYERS, trace)
+            model = build_stand_in(
+                Path(folder) / "stand-in.gguf", stand_in, read_trace(routes) if routes else []
+            )
             os.sync()  # Or writing it out would compete with the first round.
         layout = moecore.open(model)
-        results = [run_round(layout, cache_share, prompt, tokens).figures() for _ in range(rounds)]
-    print(f"{model.name}: cache of {cache_share:.0%} of the experts, {tokens} tokens, logits identical")
-    print(f"{'':20}{'median':>9}   rounds")
-    for name in results[0]:
-        values = [result[name] for result in results]
-        print(f"{name:20}{statistics.median(values):9.2f}  ", *(f"{value:.2f}" for value in values))
+        fits = layout.tensor_bytes < 0.85 * safely_free(host.available_bytes())
+        sides = [STREAMED, *(side for side in against or (RESIDENT, REPACKED, MMAP) if fits or side == MMAP)]
+        cache = None if ram else int(layout.expert_bytes * cache_share)
+        job = Job(
+            model,
+            prompt or [FIRST_TOKEN],
+            tokens,
+            range(FIRST_TOKEN, FIRST_TOKEN + prompt_tokens),
+            ram,
+            cache,
+        )
+        results = [run_round(layout, job, sides) for _ in range(rounds)]
+    table = Table("", *sides, "streamed, by round", box=None)
+    for name in dict.fromkeys(name for name, _ in results[0]):
+        medians = [
+            f"{statistics.median(result[name, side] for result in results):.2f}"
+            if (name, side) in results[0]
+            else ""
+            for side in sides
+        ]
+        table.add_row(name, *medians, " ".join(f"{result[name, STREAMED]:.2f}" for result in results))
+    Console(width=110).print(table)
 
 
 if __name__ == "__main__":

@@ -1,35 +1,11 @@
-"""Routing traces, and what the reference cache would miss on one."""
+"""What the reference cache would miss on a routing trace."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+
+from moecore.streaming.trace import Visit
 
 HALF_LIVES = (8, 12, 16)
-
-
-class Visit(NamedTuple):
-    """The experts that one token used in one layer."""
-
-    position: int
-    layer: int
-    experts: Sequence[int]
-    in_prompt: bool
-
-
-def read_trace(path: Path) -> list[Visit]:
-    """CSV columns: phase (`prompt` or `decode`), position, layer, and experts (ids between spaces)."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return [
-            Visit(
-                int(row["position"]),
-                int(row["layer"]),
-                [*map(int, row["experts"].split())],
-                row["phase"] == "prompt",
-            )
-            for row in csv.DictReader(file)
-        ]
 
 
 def reference_misses(trace: Sequence[Visit], room: int) -> int:
@@ -44,7 +20,7 @@ def _misses(trace: Sequence[Visit], room: int, half_life: int) -> int:
     counts: dict[tuple[int, int], float] = defaultdict(float)
     held: set[tuple[int, int]] = set()
     misses = 0
-    for visit in trace:
+    for visit in sorted(trace):
         wanted = {(visit.layer, expert) for expert in visit.experts}
         for key in wanted:
             counts[key] += (0.25 if visit.in_prompt else 1) * 2 ** (visit.position / half_life)

@@ -21,7 +21,8 @@ def missing(what):
 
 
 @pytest.fixture(autouse=True)
-def _no_user_registry(monkeypatch):
+def _nothing_of_the_users(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.delenv("MOECORE_REGISTRY", raising=False)
 
 

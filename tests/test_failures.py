@@ -64,7 +64,7 @@ def test_a_difference_exits_with_1(tiny):
     assert "first differ at token 2" in result.output
 
 
-@pytest.mark.parametrize("reader", [reads.choose_reader, reads.ThreadReader])
+@pytest.mark.parametrize("reader", [reads.choose_reader, lambda files: reads.ThreadReader()])
 def test_a_file_cut_in_mid_run(reader, tiny, tiny_copy, reference, monkeypatch):
     monkeypatch.setattr("moecore.streaming.loading.choose_reader", reader)
     with moecore.stream(tiny_copy, cache=least_cache(tiny)) as session:

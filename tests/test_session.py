@@ -140,7 +140,7 @@ def test_closed_and_forgotten_sessions_leave_nothing_behind(tiny):
 def test_the_portable_path_is_identical_too(tiny, monkeypatch):
     monkeypatch.setattr("moecore.streaming.loading.open_for_direct_reads", io.FileIO)
     monkeypatch.setattr("moecore.streaming.loading.read_alignment", lambda files: 16384)
-    monkeypatch.setattr("moecore.streaming.loading.choose_reader", reads.ThreadReader)
+    monkeypatch.setattr("moecore.streaming.loading.choose_reader", lambda files: reads.ThreadReader())
     result = moecore.verify(tiny, cache=least_cache(tiny))
     assert result.identical
     assert result.evictions > 0

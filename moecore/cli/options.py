@@ -35,3 +35,11 @@ Batch = Annotated[
 Threads = Annotated[
     int | None, Option("--threads", "-t", metavar="N", help="Default: one per physical core.")
 ]
+Offload = Annotated[
+    list[str] | None,
+    Argument(metavar="[-- FLAGS]", help="llama.cpp's flags for what goes on GPUs, as `plan` writes them."),
+]
+ExpertsPerToken = Annotated[
+    int | None,
+    Option(metavar="K", help="LOSSY: use fewer experts than the model does. Faster, and changes the output."),
+]

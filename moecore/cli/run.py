@@ -1,4 +1,7 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from attrs import asdict
@@ -7,12 +10,14 @@ from typer import Option
 import moecore
 from moecore.cli import options
 from moecore.cli.output import printable, progress_bar, reporting, say
+from moecore.streaming.trace import write_trace
 from moecore.units import format_size
 
 
 def run(
     model: options.Model,
     prompt: options.Prompt,
+    offload: options.Offload = None,
     max_tokens: Annotated[
         int | None,
         Option(
@@ -30,6 +35,11 @@ def run(
     resident: Annotated[
         bool, Option("--resident", help="The reference run: stock llama.cpp with every weight loaded.")
     ] = False,
+    experts_per_token: options.ExpertsPerToken = None,
+    warm_start: Annotated[bool, Option(help="Preload the experts that were hot in the last run.")] = True,
+    record_routes: Annotated[
+        Path | None, Option(metavar="FILE", help="Write each token's experts to a new CSV file.")
+    ] = None,
     registry: options.Registry = None,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
@@ -42,6 +52,11 @@ def run(
         layout = report.fetch(model, registry)
         if resident and (ram or cache):
             report.warn("--resident holds every weight in memory, so --ram and --cache do not apply.")
+        if record_routes and (resident or record_routes.exists()):
+            raise moecore.InputError(
+                f"Routes cannot be recorded to {record_routes}: the file exists, or the run is --resident.\n"
+                "Name a new file, and stream."
+            )
         with progress_bar() as show:
             session = moecore.stream(
                 layout,
@@ -51,9 +66,12 @@ def run(
                 batch=batch,
                 threads=threads,
                 resident=resident,
+                offload=offload or (),
+                warm_start=warm_start,
+                experts_per_token=experts_per_token,
                 on_progress=partial(show, "Loading"),
             )
-        with session:
+        with session, _recording(session, record_routes):
             answer = session.generate(
                 prompt, max_tokens=max_tokens, temperature=temperature, seed=seed, raw=raw
             )
@@ -71,6 +89,17 @@ def run(
             )
 
 
+@contextmanager
+def _recording(session: moecore.Session, path: Path | None) -> Iterator[None]:
+    if path is None:
+        yield
+        return
+    trace = session._record_routes()
+    with path.open("x") as file:
+        yield
+        write_trace(file, trace)
+
+
 def print_answer(answer: moecore.Generation, session: moecore.Session) -> None:
     try:
         for piece in answer:
@@ -84,7 +113,7 @@ def print_answer(answer: moecore.Generation, session: moecore.Session) -> None:
         f"prompt {figures.prompt_token_count} tokens, {figures.prompt_tokens_per_second:.1f} tok/s | "
         f"answer {len(answer.tokens)} tokens, {figures.decode_tokens_per_second:.1f} tok/s"
     )
-    memory = f"peak RAM {format_size(figures.peak_rss)}"
+    memory = f"{'' if figures.lossless else 'LOSSY | '}peak RAM {format_size(figures.peak_rss)}"
     if session.ram is None:
         say(f"{memory} | resident")
     else:

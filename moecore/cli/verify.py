@@ -12,6 +12,7 @@ from moecore.units import format_size
 
 def verify(
     model: options.Model,
+    offload: options.Offload = None,
     prompt: options.Prompt = DEFAULT_PROMPT,
     max_tokens: Annotated[
         int, typer.Option("--max-tokens", "-n", metavar="N", min=1, help="How many tokens to compare.")
@@ -22,6 +23,7 @@ def verify(
     context: options.Context = None,
     batch: options.Batch = None,
     threads: options.Threads = None,
+    experts_per_token: options.ExpertsPerToken = None,
     registry: options.Registry = None,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
@@ -45,6 +47,8 @@ def verify(
                 context=context,
                 batch=batch,
                 threads=threads,
+                offload=offload or (),
+                experts_per_token=experts_per_token,
                 on_progress=show,
             )
         print_verdict(result, report, as_json)
@@ -58,6 +62,13 @@ def print_verdict(result: moecore.Verification, report: Report, as_json: bool, *
             f"Identical: all {result.logits_per_token:,} logits of {result.tokens_compared} tokens match "
             f"stock llama.cpp bit for bit.\nThe streamed side read {format_size(result.bytes_read)} of "
             f"experts, with {result.evictions:,} evictions."
+        )
+    elif not result.lossless:
+        print(
+            f"Lossy: over {result.tokens_compared} tokens, the top token is the same in "
+            f"{result.same_top_token:.0%}. "
+            f"The mean KL divergence is {result.mean_kl_divergence:.3f} nats, and a logit moves by at most "
+            f"{result.largest_logit_change:.2f}."
         )
     else:
         print(

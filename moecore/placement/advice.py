@@ -11,6 +11,10 @@ from moecore.placement.context import CELL_STEP
 from moecore.placement.placing import Placement, Placer
 from moecore.units import GIB, MIB, format_mib
 
+NO_AUTHENTICATION = (
+    "RPC workers have no authentication or encryption: whoever reaches the port can run code there. "
+    "Keep them on loopback behind SSH, or on a network that you trust."
+)
 _LEAST_CONTEXT = 512
 _SMALL_UBATCH = 256
 
@@ -78,10 +82,7 @@ def cautions(placer: Placer, placement: Placement) -> Iterator[str]:
     if placer.model.remote and placer.model.remote.has_projector and settings.prompt_cache:
         yield "With -hf, llama.cpp also loads the mmproj file, which is not counted. Add --no-mmproj."
     if settings.rpc:
-        yield (
-            "RPC workers have no authentication or encryption: whoever reaches the port can run code there. "
-            "Keep them on loopback behind SSH, or on a network that you trust."
-        )
+        yield NO_AUTHENTICATION
     trained, context = placer.model.trained_context, placer.context
     if trained and context.asked // context.streams > trained:
         yield f"The context of {context.asked} is longer than the {trained} that the model was trained for."

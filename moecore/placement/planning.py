@@ -16,7 +16,7 @@ from moecore.placement import advice
 from moecore.placement.machine import Machine
 from moecore.placement.placing import Device, Placement, Placer
 from moecore.placement.search import Found, Search
-from moecore.placement.streamed import streamed_placement
+from moecore.placement.streamed import Streamed, streamed_placement
 from moecore.placement.sweep import sweep_around
 from moecore.placement.workers import worker_commands
 from moecore.units import format_mib, parse_token_count
@@ -44,6 +44,8 @@ class Plan:
     """The device of each tensor that is loaded, or `disk`."""
     workers: Mapping[str, list[str]] = field(repr=False)
     """The command that starts each RPC worker."""
+    offload: list[str] = field(factory=list, repr=False)
+    """For the method `stream`, what `moecore.stream` takes as `offload`."""
 
     @property
     def fits(self) -> bool:
@@ -89,9 +91,7 @@ def plan(
     if _lacks_ram(found.placement):
         streamed = streamed_placement(layout, machine, placer.context.asked)
         if streamed and (streamed.placement.fits or streamed.placement.missing < found.placement.missing):
-            return _streaming_plan(
-                layout, machine, found, streamed.placement, streamed.args, placer.context.asked
-            )
+            return _streaming_plan(layout, machine, found, streamed, placer.context.asked)
 
     placement = placer.place(found.settings, itemise=True)
     if not placement.fits:
@@ -187,21 +187,24 @@ def _cliff(placement: Placement, context: int | None) -> str:
 
 
 def _streaming_plan(
-    layout: Layout, machine: Machine, resident: Found, placement: Placement, args: list[str], context: int
+    layout: Layout, machine: Machine, resident: Found, streamed: Streamed, context: int
 ) -> Plan:
+    placement = streamed.placement
+
     def warnings() -> Iterator[str]:
         if placement.fits:
             yield (
                 f"The model is {format_mib(resident.placement.missing)} too large for this machine's "
                 "memory, so "
-                "its experts are read from disk as needed. That runs on the CPU, and takes no llama.cpp "
-                "flags."
+                "its experts are read from disk as needed. Flags to keep do not apply."
             )
+            if machine.workers:
+                yield advice.NO_AUTHENTICATION
             return
 
         def fits(context: int) -> bool:
-            streamed = streamed_placement(layout, machine, context)
-            return bool(streamed and streamed.placement.fits)
+            other = streamed_placement(layout, machine, context)
+            return bool(other and other.placement.fits)
 
         smaller = advice.largest_context(context, fits)
         yield (
@@ -213,12 +216,13 @@ def _streaming_plan(
     return Plan(
         method="stream" if placement.fits else "none",
         program="moecore",
-        args=args,
+        args=streamed.args,
+        offload=streamed.offload,
         context=context,
         devices=placement.devices,
         missing=placement.missing,
         warnings=tuple(warnings()),
         layers=placement.layers,
         tensors=placement.tensors,
-        workers={},
+        workers=worker_commands(at for at, _ in machine.workers if streamed.offload),
     )

@@ -7,8 +7,10 @@ from moecore.flags.settings import CPU, Settings
 from moecore.model.layout import Layout
 from moecore.placement.machine import Machine
 from moecore.placement.placing import Placement, Placer
+from moecore.placement.search import Search
 from moecore.streaming import budget
 from moecore.streaming import settings as streaming
+from moecore.streaming.offload import Offload
 from moecore.units import MIB
 
 DISK = "disk"
@@ -16,43 +18,54 @@ DISK = "disk"
 _PROCESS = 128 * MIB
 _PER_VOCABULARY_ENTRY = 1024
 _USUAL_THREADS = 16
+_PROMPT = "Hello"
 
 
 @frozen
 class Streamed:
     args: list[str]
+    offload: list[str]
     placement: Placement
 
 
 def streamed_placement(model: Layout, machine: Machine, context: int) -> Streamed | None:
+    """Cards take what they can, as in any plan. Of the rest, only routed experts stay on disk."""
     if not model.expert_count:
         return None
     run = streaming.Settings.choose(model, context, None, _USUAL_THREADS)
-    settings = Settings(gpu_layers=0, context=context, batch=run.batch, ubatch=run.batch, all_logits=False)
-    placer = Placer(model, machine, settings)
-    resident = placer.place(settings)
-    host, vocabulary = resident.devices[-1], placer.compute.logits // 4
-    compute = (
-        Placer(model, evolve(machine, gpus=(), unified=False), settings).place(settings).devices[-1].compute
+    settings = Settings(
+        context=context,
+        batch=run.batch,
+        ubatch=run.batch,
+        all_logits=False,
+        offload_operations=False,
+        rpc=tuple(endpoint for endpoint, _ in machine.workers),
+        # In one pool, what the GPU took would only be missing from the cache.
+        gpu_layers=0 if machine.unified else None,
     )
+    placer = Placer(model, machine, settings)
+    found = Search(placer, may_count_layers=True).best()
+    workers = ["--rpc", ",".join(settings.rpc)] if settings.rpc else []
+    offload = [*workers, *found.flags] if found.placement.weights_on_cards else []
+    *cards, host = found.placement.devices
+    vocabulary = placer.compute.logits // 4
     needs = budget.Needs.of(
         model,
-        run,
+        evolve(run, offload=Offload.read(offload)),
         process=_PROCESS + _PER_VOCABULARY_ENTRY * vocabulary,
         context=host.context,
-        compute=compute,
+        compute=host.compute,
         vocabulary=vocabulary,
     )
     cap = max(machine.ram - machine.system_ram, 0) // MIB * MIB
-    cache = max(needs.cache_within(cap - needs.total(0) - MIB, None), needs.least_cache)
+    running = needs.process + needs.dense + needs.context + needs.working
+    cache = max(needs.cache_within(cap - running - MIB, None), needs.least_cache)
     weights = needs.dense + cache
     host = evolve(host, weights=weights, compute=needs.total(cache) - weights - host.context)
-    cards = [evolve(card, compute=0) for card in resident.devices[:-1]]
-    roles = {tensor.name: tensor.role for tensor in model.tensors}
-    placement = evolve(
-        resident,
-        devices=(*cards, host),
-        tensors={name: DISK if roles[name] is Role.EXPERT else CPU for name in resident.tensors},
-        missing=max(-host.spare, 0),
-    )
-    return Streamed(["run", model.source, "--ram", f"{cap // MIB}MiB", "--ctx", str(context)], placement)
+    experts = {tensor.name for tensor in model.tensors if tensor.role is Role.EXPERT}
+    tensors = {
+        name: DISK if at == CPU and name in experts else at for name, at in found.placement.tensors.items()
+    }
+    placement = evolve(found.placement, devices=(*cards, host), tensors=tensors, missing=max(-host.spare, 0))
+    args = ["run", model.source, "--ram", f"{cap // MIB}MiB", "--ctx", str(context), "-p", _PROMPT]
+    return Streamed([*args, "--", *offload] if offload else args, offload, placement)

@@ -6,7 +6,7 @@ and a slot's number serves as the id of whichever expert it holds.
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from attrs import frozen
 
@@ -18,8 +18,9 @@ _MOST_PHASES = 8
 _SHARE_STEPS = 1 << 20
 
 
-def streamed_tensors(model: Layout) -> list[Tensor]:
-    return [tensor for tensor in model.tensors if tensor.role is Role.EXPERT]
+def streamed_tensors(model: Layout, on_cards: Container[str] = ()) -> list[Tensor]:
+    experts = (tensor for layer in model.layers if not layer.predicts_ahead for tensor in layer.tensors)
+    return [tensor for tensor in experts if tensor.role is Role.EXPERT and tensor.name not in on_cards]
 
 
 @frozen

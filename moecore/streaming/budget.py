@@ -5,6 +5,7 @@ import math
 
 from attrs import frozen
 
+from moecore.architectures.descriptor import Role
 from moecore.errors import CapTooSmallError, DoesNotFitError
 from moecore.model.layout import Layout
 from moecore.streaming.banks import USUAL_ALIGNMENT, plan_banks, streamed_tensors
@@ -54,9 +55,11 @@ class Needs:
         vocabulary: int,
         alignment: int = USUAL_ALIGNMENT,
     ) -> "Needs":
-        experts = streamed_tensors(model)
-        streamed = {tensor.name for tensor in experts}
-        dense = [tensor.size for tensor in model.tensors if tensor.name not in streamed]
+        on_cards = settings.offload.on_cards(model) if settings.offload else frozenset()
+        experts = streamed_tensors(model, on_cards)
+        dense = [t.size for t in model.tensors if t.role is not Role.EXPERT and t.name not in on_cards]
+        # llama.cpp stages a tensor for a card whole.
+        staged = max((tensor.size for tensor in model.tensors if tensor.name in on_cards), default=0)
         headers = {tensor.shard: tensor.offset for tensor in reversed(model.tensors)}
         routed = routed_per_batch(model, settings)
         merged, apart = (plan_banks(experts, alignment, routed, capacity) for capacity in (0, math.inf))
@@ -70,7 +73,9 @@ class Needs:
             + _PER_THREAD * settings.threads
             + _PER_VOCABULARY_ENTRY * vocabulary
             + _PER_SLICE * sum(tensor.expert_count for tensor in experts),
-            loading=min(_LOAD_STAGING, max(dense, default=0)) + _HEADER_GROWTH * sum(headers.values()),
+            loading=2 * staged
+            + min(_LOAD_STAGING, max(dense, default=0))
+            + _HEADER_GROWTH * sum(headers.values()),
             least_cache=(least := sum(bank.least * bank.stride for bank in merged)),
             full_cache=max(sum(bank.full * bank.stride for bank in apart), least),
             cache_overhead=max((bank.full for bank in apart), default=0)

@@ -53,6 +53,11 @@ class ExpertCache:
     def capacity(self) -> int:
         return sum(slots.count * bank.stride for slots, bank in zip(self.slots, self._banks, strict=True))
 
+    @property
+    def in_use(self) -> int:
+        held = sum(len(slots.of) * bank.stride for slots, bank in zip(self.slots, self._banks, strict=True))
+        return max(held, min(self.faulted, self.capacity))
+
     def resize(self, capacity: int) -> None:
         """With no read in flight. Memory past the new capacity goes back to the system."""
         for index, count in enumerate(share(self._banks, capacity)):

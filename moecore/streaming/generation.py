@@ -73,7 +73,7 @@ class Generation(Iterator[str]):
         return Statistics(
             prompt_token_count=len(self._prompt),
             logits_sha256=self._digest.hexdigest(),
-            lossless=True,
+            lossless=not self._runner.settings.fewer_experts,
             prompt_tokens_per_second=len(self._prompt) / self._prompt_seconds if self.tokens else 0.0,
             decode_tokens_per_second=decoded / self._decode_seconds if decoded > 0 else 0.0,
             load_seconds=self._runner.load_seconds,

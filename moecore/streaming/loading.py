@@ -5,19 +5,23 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 
+from attrs import evolve
+
 from moecore import host
 from moecore.errors import EngineError, ModelError
 from moecore.model.files import read_header
 from moecore.model.header import TensorInfo
 from moecore.model.layout import Layout
-from moecore.streaming import budget
+from moecore.streaming import budget, warmth
 from moecore.streaming.banks import USUAL_ALIGNMENT, plan_banks, streamed_tensors
 from moecore.streaming.binding import abi
 from moecore.streaming.binding.buffers import ExpertBuffer
+from moecore.streaming.binding.devices import Devices
 from moecore.streaming.binding.engine import Engine, Loading
 from moecore.streaming.binding.watcher import GraphWatcher
 from moecore.streaming.cache import ExpertCache
 from moecore.streaming.foresight import Foresight
+from moecore.streaming.pressure import Governor
 from moecore.streaming.reads import choose_reader, open_for_direct_reads, read_alignment
 from moecore.streaming.runner import Runner
 from moecore.streaming.settings import Memory, Progress, Settings
@@ -25,12 +29,25 @@ from moecore.streaming.store import ExpertStore
 from moecore.units import format_size
 
 _log = logging.getLogger(__name__)
+_WARMING_SECONDS = 2.0
 
 
 def load(model: Layout, settings: Settings, memory: Memory | None, on_progress: Progress | None) -> Runner:
     """Streamed within `memory`, or resident if that is None."""
     started, checked = time.perf_counter(), abi.check()
     _check_unchanged(model)
+    if settings.offload and not Devices(settings.offload).found:
+        _log.warning(
+            "The installed llama-cpp-python is CPU-only, or sees no GPU, so everything runs on the CPU. "
+            "docs/streaming.md says how to install it for CUDA, Metal, Vulkan or RPC."
+        )
+        settings = evolve(settings, offload=None)
+    if settings.fewer_experts:
+        _log.warning(
+            "Lossy: each token uses %d of its %d experts, so the output is not the model's own.",
+            settings.fewer_experts[1],
+            model.experts_per_token,
+        )
     runner = Runner(model, settings)
 
     def report(fraction: float) -> None:
@@ -70,11 +87,20 @@ def _measure(runner: Runner, alignment: int = USUAL_ALIGNMENT) -> budget.Needs:
             runner.model,
             runner.settings,
             process=host.resident_bytes(),
-            context=dry.buffers.context,
+            context=_context_in_ram(runner, dry.buffers.context),
             compute=dry.buffers.compute,
             vocabulary=dry.vocabulary.size,
             alignment=alignment,
         )
+
+
+def _context_in_ram(runner: Runner, total: int) -> int:
+    """With layers on cards, as much as the widest layers would keep of it."""
+    model, offload = runner.model, runner.settings.offload
+    if not offload:
+        return total
+    keeping = [layer for layer in model.layers if layer.context.key_width and not layer.context.window]
+    return min(total * offload.first_layer(model) // max(len(keeping), 1), total)
 
 
 def _load_resident(runner: Runner, report: Callable[[float], None]) -> None:
@@ -99,10 +125,11 @@ def _load_streamed(runner: Runner, checked: abi.Abi, memory: Memory, report: Cal
         raise ModelError(f"{error.filename} cannot be read: {error.strerror}.\nCheck the file.") from error
     alignment = read_alignment(files)
     needs = _measure(runner, alignment)
-    runner.cap = budget.choose_cap(name, needs, memory, host.available_bytes())
-    tensors = streamed_tensors(model)
+    available, offload = host.available_bytes(), runner.settings.offload
+    runner.cap = budget.choose_cap(name, needs, memory, available)
+    tensors = streamed_tensors(model, offload.on_cards(model) if offload else ())
     if not tensors:
-        _log.warning("%s has no routed experts, so all of it is held in memory.", name)
+        _log.warning("%s has no routed experts to stream, so all of it is held in memory.", name)
         runner.engine.load(Loading.DIRECT, report)
         return
 
@@ -111,7 +138,7 @@ def _load_streamed(runner: Runner, checked: abi.Abi, memory: Memory, report: Cal
     with _explaining_refusal():
         cache = runner.resources.enter_context(closing(ExpertCache(banks, files)))
         cache.resize(early)
-    experts = ExpertBuffer(checked, cache.stacks, cache.space)
+    experts = ExpertBuffer(checked, cache.stacks, cache.space, takes_dense=not offload)
     watcher = GraphWatcher(checked, experts, model)
     # llama.cpp's progress counts the experts, which it is not reading.
     speed_up = model.tensor_bytes / max(needs.dense, 1)
@@ -122,8 +149,14 @@ def _load_streamed(runner: Runner, checked: abi.Abi, memory: Memory, report: Cal
     runner.cache_bytes = budget.choose_cache(needs, memory, cap=runner.cap, resident=resident)
     with _explaining_refusal():
         cache.resize(runner.cache_bytes)
-    reader = runner.resources.enter_context(closing(choose_reader()))
-    runner.store = ExpertStore(cache, reader, Foresight(watcher.routers, model.experts_per_token))
+    reader = runner.resources.enter_context(closing(choose_reader(files)))
+    used = runner.settings.fewer_experts[1] if runner.settings.fewer_experts else model.experts_per_token
+    runner.store = ExpertStore(cache, reader, Foresight(watcher.routers, used))
+    left_free = available - budget.safely_free(available)
+    runner.governor = Governor(needs.least_cache, runner.cache_bytes, left_free, host.available_bytes)
+    if memory.warm_start:
+        runner.store.warm(warmth.recall(model), _WARMING_SECONDS)
+        runner.resources.callback(lambda: warmth.remember(model, cache.heat.uses()))
 
 
 @contextmanager

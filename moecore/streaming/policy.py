@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 HALF_LIFE_TOKENS = 12
 PROMPT_WEIGHT = 0.25
@@ -26,10 +26,18 @@ class Heat:
         self._tokens = 0
         self._use_weight = 1.0
 
-    def advance(self, tokens: int) -> None:
+    def advance(self, tokens: int, *, in_prompt: bool = False) -> None:
         """Start a batch. Several tokens at once are a prompt, which says less about the answer's experts."""
         self._tokens += tokens
-        self._use_weight = PROMPT_WEIGHT if tokens > 1 else 1.0
+        self._use_weight = PROMPT_WEIGHT if in_prompt or tokens > 1 else 1.0
+
+    def uses(self) -> dict[tuple[int, int], float]:
+        now = self._tokens / HALF_LIFE_TOKENS
+        return {key: count for key, score in self.scores.items() if (count := 2 ** (score - now))}
+
+    def recall(self, uses: Mapping[tuple[int, int], float]) -> None:
+        """Before the first batch."""
+        self.scores.update((key, math.log2(count)) for key, count in uses.items())
 
     def record(self, layer: int, routes: Routes) -> None:
         uses: dict[int, float] = defaultdict(float)

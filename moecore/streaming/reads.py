@@ -19,6 +19,11 @@ from moecore.streaming.binding import aio, libc
 _log = logging.getLogger(__name__)
 _READ_THREADS = 4
 _LEAST_BLOCK = 512
+_FOLIO = 2 << 20
+
+
+class BufferedFile(FileIO):
+    """Read through the page cache, from which each read is dropped again."""
 
 
 class Read(NamedTuple):
@@ -39,6 +44,14 @@ class Read(NamedTuple):
         return self.lead + self.size
 
     def settle(self) -> None:
+        if isinstance(self.file, BufferedFile) and hasattr(os, "posix_fadvise"):
+            # With a margin, as the page cache drops only whole folios.
+            os.posix_fadvise(
+                self.file.fileno(),
+                max(self.offset - _FOLIO, 0),
+                self.length + 2 * _FOLIO,
+                os.POSIX_FADV_DONTNEED,
+            )
         if self.address + self.lead != self.target:
             ctypes.memmove(self.target, self.address + self.lead, self.size)
 
@@ -67,14 +80,19 @@ def open_for_direct_reads(path: Path) -> FileIO:
         if error.errno != errno.EINVAL:
             raise
     _log.warning("The file system of %s refuses direct reads, so experts pass through the page cache.", path)
-    return FileIO(path)
+    file = BufferedFile(path)
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+    return file
 
 
 def read_alignment(files: Iterable[FileIO]) -> int:
     return max(libc.direct_alignment(file.fileno()) or max(USUAL_ALIGNMENT, libc.PAGE) for file in files)
 
 
-def choose_reader() -> Reader:
+def choose_reader(files: Iterable[FileIO]) -> Reader:
+    if any(isinstance(file, BufferedFile) for file in files):
+        return ThreadReader()  # io_submit would make each buffered read wait for the one before.
     try:
         return KernelReader(aio.AioQueue())
     except OSError:

@@ -1,16 +1,23 @@
 """A loaded model, stepped a batch at a time. Whatever can call back into Python runs on its own thread."""
 
+import logging
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 
 from moecore.model.layout import Layout
 from moecore.streaming.binding.engine import Engine
 from moecore.streaming.binding.thread import EngineThread
 from moecore.streaming.foresight import Floats
 from moecore.streaming.policy import Routes
+from moecore.streaming.pressure import Governor
 from moecore.streaming.settings import Sampling, Settings
 from moecore.streaming.store import Counters, ExpertStore
+from moecore.streaming.trace import Visit
+from moecore.units import format_size
+
+_log = logging.getLogger(__name__)
 
 
 class Runner:
@@ -24,6 +31,10 @@ class Runner:
         self.resources = ExitStack()
         """Released after the engine."""
         self.store: ExpertStore | None = None
+        self.governor: Governor | None = None
+        self.trace: list[Visit] | None = None
+        """Filled with the routes of the present answer, if it is a list."""
+        self._position = 0
         self.cap: int | None = None
         self.cache_bytes = 0
         self.load_seconds = 0.0
@@ -42,6 +53,9 @@ class Runner:
 
     def restart(self, sampling: Sampling) -> object:
         self.thread.call(lambda: self.engine.restart(sampling))
+        self._position = 0
+        if self.trace:
+            self.trace.clear()
         self.conversation = object()
         return self.conversation
 
@@ -58,9 +72,14 @@ class Runner:
         self._closer()
 
     def _step(self, tokens: Sequence[int]) -> tuple[bytes, int]:
+        in_prompt = not self._position
         for start in range(0, len(tokens), self.settings.batch):
             self.thread.stop_if_abandoned()
-            self._evaluate(tokens[start : start + self.settings.batch])
+            batch = tokens[start : start + self.settings.batch]
+            self._position += len(batch)
+            if self.store and self.trace is not None:
+                self.store.on_routes = partial(_record, self.trace, self._position, in_prompt)
+            self._evaluate(batch)
         return self.engine.logits(), self.engine.sample()
 
     def _evaluate(self, batch: Sequence[int]) -> None:
@@ -73,8 +92,17 @@ class Runner:
             self.thread.stop_if_abandoned()
             return store.require(stack, routes, hidden)
 
+        if self.governor and (capacity := self.governor.adjust(store.cache.in_use)):
+            _log.info("The expert cache now has %s, to suit the memory available.", format_size(capacity))
+            store.cache.resize(capacity)
+            self.cache_bytes = capacity
         with store.batch(len(batch)):
             self.engine.evaluate(batch, require)
+
+
+def _record(trace: list[Visit], end: int, in_prompt: bool, layer: int, routes: Routes) -> None:
+    # Counted from the batch's end, as the last layer routes only the last token.
+    trace += [Visit(at, layer, experts, in_prompt) for at, experts in enumerate(routes, end - len(routes))]
 
 
 def _release(thread: EngineThread, engine: Engine, resources: ExitStack) -> None:

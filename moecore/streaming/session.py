@@ -13,6 +13,7 @@ from moecore.model.opening import StrPath, as_layout
 from moecore.streaming.generation import Generation
 from moecore.streaming.prompts import encode_prompt
 from moecore.streaming.settings import MAX_CONTEXT, Memory, Progress, Sampling, Settings, in_range
+from moecore.streaming.trace import Visit
 
 if TYPE_CHECKING:
     from moecore.streaming.runner import Runner
@@ -54,6 +55,11 @@ class Session:
         tokens = encode_prompt(self._runner, prompt, raw=raw)
         return Generation(self._runner, tokens, max_tokens, Sampling(temperature, seed))
 
+    def _record_routes(self) -> list[Visit]:
+        """The list fills as each later answer is generated."""
+        self._runner.trace = []
+        return self._runner.trace
+
     def close(self) -> None:
         self._runner.close()
 
@@ -73,6 +79,9 @@ def stream(
     batch: int | None = None,
     threads: int | None = None,
     resident: bool = False,
+    offload: Sequence[str] = (),
+    warm_start: bool = False,
+    experts_per_token: int | None = None,
     on_progress: Progress | None = None,
 ) -> Session:
     """Load a model's dense weights, and leave its experts on disk until the router asks for them.
@@ -80,10 +89,16 @@ def stream(
     A remote model is downloaded first.
     `ram` caps the whole process and defaults to what is safely free; `cache` sets the expert cache alone.
     `resident` ignores both and gives the reference run: stock llama.cpp with every weight loaded.
+    `offload` holds llama.cpp's placing flags, as in `Plan.offload`. The experts left in RAM are streamed.
+    `warm_start` preloads the experts that were hot in the last such run, and notes this run's on closing.
+    `experts_per_token`, if below the model's own number, is faster and changes the output.
     `on_progress` gets the share loaded so far, from 0 to 1, possibly on another thread.
     """
     layout = as_layout(model)
-    settings, memory = Settings.choose(layout, context, batch, threads), Memory(ram, cache)
+    settings, memory = (
+        Settings.choose(layout, context, batch, threads, offload, experts_per_token),
+        Memory(ram, cache, warm_start),
+    )
     return Session(load(layout, settings, None if resident else memory, on_progress))
 
 

@@ -1,7 +1,7 @@
 """The choices behind a run, checked once."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from attrs import field, frozen
 from attrs.converters import optional
@@ -9,6 +9,7 @@ from attrs.converters import optional
 from moecore.errors import InputError
 from moecore.host import usable_cores
 from moecore.model.layout import Layout
+from moecore.streaming.offload import Offload
 from moecore.units import parse_size, parse_token_count
 
 DEFAULT_CONTEXT = 4096
@@ -28,17 +29,32 @@ class Settings:
     context: int
     batch: int
     threads: int
+    offload: Offload | None = None
+    fewer_experts: tuple[str, int] | None = None
+    """The metadata key to override, and the experts for each token. This alone loses anything."""
+    repack: bool = False
+    """For benchmarks of stock llama.cpp. Streamed experts cannot be repacked."""
 
     @classmethod
     def choose(
-        cls, model: Layout, context: int | str | None, batch: int | None, threads: int | None
+        cls,
+        model: Layout,
+        context: int | str | None,
+        batch: int | None,
+        threads: int | None,
+        offload: Sequence[str] = (),
+        experts_per_token: int | None = None,
     ) -> "Settings":
         if context is None:
             context = min(DEFAULT_CONTEXT, model.trained_context or DEFAULT_CONTEXT)
         context = in_range("The context", parse_token_count(context), 1, MAX_CONTEXT)
         batch = in_range("The batch size", DEFAULT_BATCH if batch is None else batch, 1, MAX_BATCH)
         threads = in_range("The thread count", usable_cores() if threads is None else threads, 1, MAX_THREADS)
-        return cls(context, min(batch, context), threads)
+        fewer = None
+        if experts_per_token not in (None, model.experts_per_token):
+            count = in_range("The number of experts per token", experts_per_token, 1, model.experts_per_token)
+            fewer = (f"{model.architecture}.expert_used_count", count)
+        return cls(context, min(batch, context), threads, Offload.read(offload), fewer)
 
 
 @frozen
@@ -47,6 +63,7 @@ class Memory:
 
     ram: int | None = field(converter=optional(parse_size))
     cache: int | None = field(converter=optional(parse_size))
+    warm_start: bool = False
 
 
 @frozen
@@ -61,7 +78,7 @@ class Sampling:
             in_range("The seed", self.seed, 0, _MAX_SEED)
 
 
-def in_range(what: str, value: int, least: int, most: int) -> int:
+def in_range(what: str, value: object, least: int, most: int) -> int:
     if not isinstance(value, int) or not least <= value <= most:
         raise InputError(f"{what} is {value!r} (expected a whole number from {least} to {most}).")
     return value

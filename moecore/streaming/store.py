@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 
@@ -16,6 +16,7 @@ from moecore.streaming.reads import Read, Reader
 # A prompt computes for long enough to hide one tensor's reads, and more would only flush the cache.
 _PROMPT_STACKS_AT_ONCE = 2
 _MOST_EXPERTS = 0.75
+_WARMING_READS = 32
 
 
 @define
@@ -63,6 +64,7 @@ class ExpertStore:
         self._stacks = stacks = cache.stacks
         self._reader = reader
         self._foresight = foresight
+        self.on_routes: Callable[[int, Routes], None] | None = None
         self._turn: _Turn | None = None
         self._guess: _Guess | None = None
         self._early: set[Slice] = set()
@@ -90,6 +92,30 @@ class ExpertStore:
         finally:
             self._turn = self._guess = None
             self.counters.evictions = sum(slots.evictions for slots in self.cache.slots)
+
+    def warm(self, uses: Mapping[tuple[int, int], float], seconds: float) -> None:
+        """Fills free slots with the experts most used before, for at most about `seconds`."""
+        known = {key: count for key, count in uses.items() if key[0] in self._order}
+        self.cache.heat.recall(known)
+        deadline, reads = time.monotonic() + seconds, []
+        with self.batch(0):
+            for layer, expert in sorted(known, key=known.__getitem__, reverse=True):
+                for index in self._order[layer]:
+                    stack = self._stacks[index]
+                    if 0 <= expert < stack.tensor.expert_count and len(stack.slots.of) < stack.slots.count:
+                        reads += self.cache.admit([(layer, expert, index)], ())
+                if len(reads) >= _WARMING_READS:
+                    self._read_now(reads)
+                    if time.monotonic() > deadline:
+                        break
+            self._read_now(reads)
+
+    def _read_now(self, reads: list[Read]) -> None:
+        # Under one name, so that they go to the disk together.
+        together = [read._replace(tensor="an expert") for read in reads]
+        self._reader.start(together)
+        self._reader.finish(together)
+        reads.clear()
 
     def require(self, index: int, routes: Routes, hidden: Floats | None = None) -> dict[int, int]:
         """The slot of each routed expert of one stack, once all are in memory. They stay until the next call.
@@ -126,6 +152,8 @@ class ExpertStore:
         alike = [i for i in self._order[layer] if self._stacks[i].tensor.expert_count == count]
         experts = sorted({expert for token in routes for expert in token})
         self.cache.heat.record(layer, routes)
+        if self.on_routes:
+            self.on_routes(layer, routes)
         self._early = self._guess.fetched if self._guess else set()
         if self._guess and self._guess.layer == layer:
             self._foresight.learn(self._guess.ranking, experts)

@@ -1,13 +1,13 @@
 """The ggml buffer types into which stock llama.cpp loads a streamed model's weights."""
 
 import ctypes
-import re
-from collections import defaultdict
 from collections.abc import Sequence
 from ctypes import c_void_p
 from typing import Any
 
 from moecore.errors import EngineError
+from moecore.flags.patterns import override_rules
+from moecore.flags.settings import CPU
 from moecore.streaming.binding import ggml, libc
 from moecore.streaming.binding.abi import Abi
 from moecore.streaming.cache import Stack
@@ -33,19 +33,24 @@ class _CpuBufferType:
 class ExpertBuffer:
     """A buffer type that points expert tensors at the cache, and keeps the loader from reading them."""
 
-    def __init__(self, abi: Abi, stacks: Sequence[Stack], space: tuple[int, int]) -> None:
+    def __init__(
+        self, abi: Abi, stacks: Sequence[Stack], space: tuple[int, int], *, takes_dense: bool
+    ) -> None:
         self.indexes: dict[int, int] = {}
         """From the address of each ggml tensor to the index of its stack."""
         self.failure: BaseException | None = None
         self._abi, self._stacks, self._space = abi, stacks, space
         self._experts = _CpuBufferType(abi, b"moecore", alloc_buffer_n=ggml.AllocBufferN(self._allocate))
         self._dense = _CpuBufferType(abi, b"CPU_Huge", alloc_buffer=ggml.AllocBuffer(self._allocate_dense))
-        rules = [*map(self._experts.taking, _patterns([stack.tensor.name for stack in stacks]))]
-        rules.append(self._dense.taking("^"))
-        # The list ends at an empty entry.
-        self.overrides = (ggml.BufferTypeOverride * (len(rules) + 1))(*rules)
+        self._dense_memory: list[tuple[int, int]] = []
+        # Few patterns, since llama.cpp compiles every pattern anew for every tensor.
+        rules = override_rules(dict.fromkeys((stack.tensor.name for stack in stacks), CPU))
+        self.overrides = [self._experts.taking(rule.rpartition("=")[0]) for rule in rules]
+        self.overrides += [self._dense.taking("^")] * takes_dense
 
     def finish_loading(self) -> None:
+        for memory in self._dense_memory:
+            libc.lock(*memory)
         for address, index in self.indexes.items():
             tensor, stack = _tensor_at(address), self._stacks[index]
             tensor.ne[2] = stack.tensor.expert_count
@@ -59,7 +64,8 @@ class ExpertBuffer:
             library.ggml_backend_cpu_buffer_type(), size
         )
         if buffer and size:
-            libc.advise(library.ggml_backend_buffer_get_base(buffer) & -libc.PAGE, size, libc.MADV_HUGEPAGE)
+            self._dense_memory.append((library.ggml_backend_buffer_get_base(buffer) & -libc.PAGE, size))
+            libc.advise(*self._dense_memory[-1], libc.MADV_HUGEPAGE)
         return buffer
 
     def _allocate(self, _: int, tensors: Any, count: int) -> int | None:
@@ -79,15 +85,6 @@ class ExpertBuffer:
             self.failure = error
             return None
         return buffer
-
-
-def _patterns(names: list[str]) -> list[str]:
-    """One pattern per kind of tensor, since llama.cpp compiles every pattern anew for every tensor."""
-    layers = defaultdict(list)
-    for name in names:
-        _, layer, kind = name.split(".", 2)
-        layers[kind].append(layer)
-    return [rf"^blk\.({'|'.join(numbers)})\.{re.escape(kind)}$" for kind, numbers in layers.items()]
 
 
 def _check_same_experts(tensor: ggml.Tensor, stack: Stack) -> None:

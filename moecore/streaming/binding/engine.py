@@ -13,15 +13,17 @@ from attrs import frozen
 from llama_cpp._internals import LlamaSampler
 
 from moecore.errors import EngineError, ModelError
-from moecore.streaming.binding import abi, libc, log
+from moecore.streaming.binding import abi, ggml, libc, log
 from moecore.streaming.binding.buffers import ExpertBuffer
+from moecore.streaming.binding.devices import Devices
 from moecore.streaming.binding.vocabulary import Vocabulary
 from moecore.streaming.binding.watcher import GraphWatcher, Require
 from moecore.streaming.settings import Sampling, Settings
 from moecore.units import MIB
 
 _CONTEXT_SIZE = re.compile(r"[:,] size = +([\d.]+) MiB")
-_COMPUTE_SIZE = re.compile(r"compute buffer size = +([\d.]+) MiB")
+_MOST_DEVICES = 16
+_COMPUTE_SIZE = re.compile(r"(?:CPU|_Host) compute buffer size = +([\d.]+) MiB")
 
 
 class Loading(Enum):
@@ -142,24 +144,42 @@ class Engine:
             return not failures
 
         params = llama_cpp.llama_model_default_params()
-        # No GPU: one would copy experts to the card without waiting for their reads.
-        no_devices = (ctypes.c_void_p * 1)()
-        params.devices = ctypes.addressof(no_devices)
-        params.n_gpu_layers = 0
+        keep_alive = self._place(params, experts), self._limit_experts(params)
         # Repacking rewrites weights at load time, and selects kernels that round differently.
-        params.use_extra_bufts = False
+        params.use_extra_bufts = self._settings.repack
         # Lazily mapped tensors would grow the process past its cap.
         params.lazy_mode = llama_cpp.LLAMA_LAZY_MODE_OFF
         params.no_alloc = loading is Loading.DRY_RUN
         params.load_mode = (Loading.READ if params.no_alloc else loading).value
         params.progress_callback = llama_cpp.llama_progress_callback(keep_going)
-        if experts:
-            params.tensor_buft_overrides = ctypes.addressof(experts.overrides)
         self._model = llama_cpp.llama_model_load_from_file(bytes(self._path), params)
+        del keep_alive
         if failures:
             raise failures[0]
         if experts and experts.failure:
             raise experts.failure
+
+    def _place(self, params: Any, experts: ExpertBuffer | None) -> object:
+        offload, rules = self._settings.offload, list(experts.overrides) if experts else []
+        found, shares = [], (ctypes.c_float * _MOST_DEVICES)(*offload.split if offload else ())
+        if offload:
+            usable = Devices(offload)
+            found, rules = usable.found, rules + usable.overrides(offload)
+        # Each list ends at an empty entry.
+        devices = (ctypes.c_void_p * (len(found) + 1))(*found)
+        overrides = (ggml.BufferTypeOverride * (len(rules) + 1))(*rules)
+        params.devices, params.tensor_buft_overrides = ctypes.addressof(devices), ctypes.addressof(overrides)
+        params.n_gpu_layers, params.tensor_split = offload.layers if offload else 0, shares
+        return devices, overrides, rules, shares
+
+    def _limit_experts(self, params: Any) -> object:
+        if not self._settings.fewer_experts:
+            return None
+        key, count = self._settings.fewer_experts
+        params.kv_overrides = overrides = (llama_cpp.llama_model_kv_override * 2)()
+        overrides[0].tag, overrides[0].key = llama_cpp.LLAMA_KV_OVERRIDE_TYPE_INT, key.encode()
+        overrides[0].value.val_i64 = count
+        return overrides
 
     def _context_params(self) -> Any:
         params = llama_cpp.llama_context_default_params()
@@ -168,6 +188,7 @@ class Engine:
         params.n_threads = params.n_threads_batch = self._settings.threads
         params.n_outputs_max = 1
         params.swa_full = False
+        # A card would copy experts in without waiting for their reads.
         params.op_offload = False
         if self._watcher:
             params.cb_eval = self._watcher.callback

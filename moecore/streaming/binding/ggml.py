@@ -73,6 +73,17 @@ AllocBufferN = CFUNCTYPE(c_void_p, c_void_p, POINTER(c_void_p), c_int)
 
 _PROTOTYPES = {
     "ggml_backend_buffer_get_base": (c_void_p, c_void_p),
+    "ggml_backend_buffer_is_host": (c_bool, c_void_p),
+    "ggml_backend_buft_name": (c_char_p, POINTER(BufferType)),
+    "ggml_backend_dev_buffer_type": (POINTER(BufferType), c_void_p),
+    "ggml_backend_dev_count": (c_size_t,),
+    "ggml_backend_dev_get": (c_void_p, c_size_t),
+    "ggml_backend_dev_name": (c_char_p, c_void_p),
+    "ggml_backend_dev_type": (c_int, c_void_p),
+    "ggml_backend_reg_by_name": (c_void_p, c_char_p),
+    "ggml_backend_reg_dev_count": (c_size_t, c_void_p),
+    "ggml_backend_reg_dev_get": (c_void_p, c_void_p, c_size_t),
+    "ggml_backend_reg_get_proc_address": (c_void_p, c_void_p, c_char_p),
     "ggml_backend_buft_alloc_buffer": (c_void_p, POINTER(BufferType), c_size_t),
     "ggml_backend_cpu_buffer_from_ptr": (c_void_p, c_void_p, c_size_t),
     "ggml_backend_cpu_buffer_type": (POINTER(BufferType),),

@@ -24,6 +24,7 @@ library = ctypes.CDLL(None, use_errno=True)
 library.mmap.restype = c_void_p
 library.mmap.argtypes = [c_void_p, c_size_t, c_int, c_int, c_int, c_long]
 library.munmap.argtypes = [c_void_p, c_size_t]
+library.mlock.argtypes = [c_void_p, c_size_t]
 library.madvise.argtypes = [c_void_p, c_size_t, c_int]
 
 
@@ -60,6 +61,11 @@ def direct_alignment(descriptor: int) -> int:
 def advise(address: int, size: int, advice: int) -> bool:
     """A hint to Linux, and whether it was taken. A kernel that does not know it is merely slower."""
     return _LINUX and library.madvise(address, size, advice) == 0
+
+
+def lock(address: int, size: int) -> bool:
+    """Keeps memory out of swap, if the user's limit (`ulimit -l`) allows."""
+    return not library.mlock(address, size)
 
 
 def view(address: int, size: int) -> memoryview:

@@ -74,6 +74,7 @@ class GraphWatcher:
         self._audited_sizes: set[int] = set()
         self._auditing = False
         self._detour = _Detour()
+        self._in_ram = abi.library.ggml_backend_buffer_is_host
         self._failure: BaseException | None = None
         self._context: Any = None
         self._require: Require | None = None
@@ -103,7 +104,7 @@ class GraphWatcher:
             if node.op == self._mul_mat_id:
                 return self._prepare(node)
             # Expert ids are integers, so stopping at integer nodes has them computed before they are needed.
-            return node.type == ggml.TYPE_I32
+            return node.type == ggml.TYPE_I32 and (not node.buffer or self._in_ram(node.buffer))
         except BaseException as error:
             self._failure = self._failure or error
             llama_cpp.llama_set_abort_callback(self._context, self._abort_callback, None)
@@ -125,7 +126,7 @@ class GraphWatcher:
     def _note_router(self, node: ggml.Tensor) -> None:
         for source in map(_tensor_at, filter(None, node.src[:2])):
             layer = self._router_layers.pop(source.name, None)
-            if layer is None:
+            if layer is None or not self._in_ram(source.buffer):
                 continue
             if source.ne[1] > 1:
                 self.routers[layer] = Router(_floats(source).reshape(-1, source.ne[0]))
