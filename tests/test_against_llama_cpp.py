@@ -21,6 +21,7 @@ CORE = ("qwen3moe", "qwen2moe", "gemma4", "gpt-oss")
 SMALL = dict.fromkeys((*CORE, "deepseek2", "qwen35moe"), TINY) | {
     "llama": evolve(TINY, experts=0, experts_per_token=0)
 }
+KNOBS = ("n_gpu_layers", "n_cpu_moe", "tensor_buft_overrides", "n_ubatch")
 CASES = [(name, seed) for name in STAND_INS for seed in range(18)]
 CASES += [(name, seed) for name in SMALL for seed in range(12)]
 
@@ -181,4 +182,4 @@ def test_llama_bench_runs_the_sweep(name, share, method, llama, endpoints, small
     )
     assert plan.method == method
     runs = json.loads(llama.run("llama-bench", *plan.args, "-r", 1, "-t", 1, "-o", "json", "--no-warmup"))
-    assert len({(run["n_gpu_layers"], run["tensor_buft_overrides"], run["n_ubatch"]) for run in runs}) > 1
+    assert len({tuple(run[knob] for knob in KNOBS) for run in runs}) > 1

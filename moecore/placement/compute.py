@@ -100,23 +100,32 @@ def _unknown(context: Context, weights: Sequence[Weight], width: int) -> Sketch:
         result = sketch.new(width, hidden)
         for node in sketch.graph.nodes[products:]:
             node.follows = sketch.cached(layer.index, 0) if context.settings.offload_context else None
-        result.outlives, hidden = [hidden, *sketch.graph.nodes[first:-1]], result
+        overwritten = {node.sources[0] for node in sketch.graph.nodes[products:] if node.in_place}
+        result.outlives = [
+            hidden,
+            *(node for node in sketch.graph.nodes[first:-1] if node not in overwritten),
+        ]
+        hidden = result
     return sketch
 
 
 def _use_context(sketch: Sketch, layer: Layer, hidden: Node) -> None:
     context, kept = sketch.context, layer.context
     lenders = [other for other in sketch.layers if other.context.key_width]
-    source = layer if kept.key_width else max(lenders, key=lambda o: context.cells(o.context), default=None)
-    if source and layer.attention_heads and (source is layer or not kept.state):
-        head = (source.context.value_width or source.context.key_width) // source.context.heads
-        query = sketch.new(layer.attention_heads * head * _COPIES_PER_PRODUCT, hidden)
-        sketch.write_cache(source, sketch.new(source.context.key_width, hidden), query)
-        sketch.attend(source, query, layer.attention_heads, head)
-        if source is not layer:
-            # Layers that borrow a cache get masks of their own.
-            size = 2 * FLOAT * context.cells(source.context) * sketch.tokens
-            sketch.add(0, sketch.input("borrowers' masks", size))
+    source = layer if kept.key_width else None if kept.state else _lender(context, layer, lenders)
+    if source and layer.attention_heads:
+        query = sketch.new(layer.attention_heads * _head_width(source) * _COPIES_PER_PRODUCT, hidden)
+        if source is layer:
+            sketch.write_cache(layer, sketch.new(kept.key_width, hidden), query)
+        else:
+            # Layers that borrow a cache get a second mask for it.
+            size = (
+                (2 if context.settings.flash_attention else FLOAT)
+                * context.cells(source.context)
+                * sketch.tokens
+            )
+            sketch.add(0, sketch.input(("second mask", source.context.window), size))
+        sketch.attend(source, query, layer.attention_heads, _head_width(source))
     for side in kept.sides:
         # An indexer's scores and masks, and the keys that it gathers.
         cells = context.side_cells(side)
@@ -128,9 +137,19 @@ def _use_context(sketch: Sketch, layer: Layer, hidden: Node) -> None:
     if earlier and (kept.state or earlier[-1].context.sides):
         # A step without weights at a block's start can draw the attention before it onto its own device.
         other = earlier[-1]
-        head = (other.context.value_width or other.context.key_width) // other.context.heads
-        sketch.attend(other, hidden, other.attention_heads, head)
+        sketch.attend(other, hidden, other.attention_heads, _head_width(other))
         sketch.new(context.cells(other.context) * len(other.context.sides), hidden)
     if kept.state:
         states = sketch.cached(layer.index, FLOAT * kept.state * context.settings.sequences)
         sketch.add(_STATE_COPIES * states.size, states)
+
+
+def _head_width(layer: Layer) -> int:
+    return (layer.context.value_width or layer.context.key_width) // layer.context.heads
+
+
+def _lender(context: Context, layer: Layer, lenders: Sequence[Layer]) -> Layer | None:
+    """The largest cache that a layer without one may be reading: of its own head width, if any is."""
+    widths = [tensor.shape[0] for tensor in layer.tensors if tensor.name.endswith("attn_output.weight")]
+    alike = [other for other in lenders if _head_width(other) * layer.attention_heads in widths]
+    return max(alike or lenders, key=lambda other: context.cells(other.context), default=None)
