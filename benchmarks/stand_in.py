@@ -16,7 +16,8 @@ from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
 
 from moecore.streaming.trace import Visit
-from moecore_conformance.blueprints import Part, blueprint
+from moecore_conformance.blocks import Part
+from moecore_conformance.blueprints import blueprint
 from moecore_conformance.builder import build
 from moecore_conformance.published import GPT_OSS_120B, QWEN3_30B
 

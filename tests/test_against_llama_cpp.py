@@ -11,7 +11,8 @@ from attrs import evolve
 import moecore
 from combinations import combination
 from moecore import host
-from moecore_conformance.blueprints import TINY, blueprint
+from moecore_conformance.blocks import TINY
+from moecore_conformance.blueprints import blueprint
 from moecore_conformance.builder import build
 from moecore_conformance.published import STAND_INS
 from support import cli

@@ -18,7 +18,8 @@ import moecore
 from moecore import host
 from moecore.streaming import pressure, reads, warmth
 from moecore.streaming.trace import read_trace
-from moecore_conformance.blueprints import TINY, blueprint
+from moecore_conformance.blocks import TINY
+from moecore_conformance.blueprints import blueprint
 from moecore_conformance.builder import build
 from support import cli, finish, least_cache
 

@@ -4,7 +4,8 @@ from attrs import evolve
 from gguf import GGMLQuantizationType as Type
 
 import moecore
-from moecore_conformance.blueprints import TINY, blueprint
+from moecore_conformance.blocks import TINY
+from moecore_conformance.blueprints import blueprint
 from moecore_conformance.builder import build
 from moecore_conformance.published import GPT_OSS_120B
 from support import write_gguf

@@ -11,7 +11,8 @@ from attrs import evolve
 import moecore
 from moecore import host
 from moecore.streaming import reads
-from moecore_conformance.blueprints import TINY, blueprint
+from moecore_conformance.blocks import TINY
+from moecore_conformance.blueprints import blueprint
 from moecore_conformance.builder import build
 from support import finish, least_cache
 

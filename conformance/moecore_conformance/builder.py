@@ -11,7 +11,8 @@ import numpy as np
 from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
 
-from moecore_conformance.blueprints import Blueprint, Dimensions, Part, blueprint
+from moecore_conformance.blocks import Blueprint, Dimensions, Part
+from moecore_conformance.blueprints import blueprint
 
 Weights = Callable[[Part, Type], Iterable[NDArray[np.generic]]]
 """Gives a tensor's stored bytes, in as many pieces as it likes."""

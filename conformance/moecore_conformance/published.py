@@ -5,7 +5,8 @@ from pathlib import Path
 from attrs import evolve
 from gguf import GGMLQuantizationType as Type
 
-from moecore_conformance.blueprints import Dimensions, blueprint
+from moecore_conformance.blocks import Dimensions
+from moecore_conformance.blueprints import blueprint
 from moecore_conformance.builder import build
 
 # fmt: off

@@ -9,7 +9,8 @@ from attrs import evolve
 from gguf import GGMLQuantizationType as Type
 
 from moecore_conformance import tools
-from moecore_conformance.blueprints import RECIPES, TINY, Blueprint, blueprint
+from moecore_conformance.blocks import TINY, Blueprint
+from moecore_conformance.blueprints import RECIPES, blueprint
 from moecore_conformance.builder import build
 
 OUTSIDE, OWN_FILE = "llama.cpp", "yours"
