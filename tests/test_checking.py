@@ -149,3 +149,8 @@ def test_words_text_and_standard_input_agree(stand_in):
     assert cli(*options, stdin=" \\\n".join(words), status=1).json == result
     assert (result["fits"], result["tensors"]["blk.9.ffn_up_exps.bias"]) == (False, "CPU")
     assert cli(*options, "--", result["better"]["command"]).json["better"] is None
+
+
+def test_a_path_may_use_the_users_own_variables(tiny, monkeypatch):
+    monkeypatch.setenv("MODELS", str(tiny.parent))
+    assert moecore.check(f"llama-cli -m $MODELS/{tiny.name}", MACHINE).model.source == str(tiny)

@@ -1,6 +1,7 @@
 """Says what a pasted llama.cpp command would do with a machine's memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from os.path import expandvars
 
 from attrs import evolve, field, frozen
 
@@ -57,7 +58,11 @@ def check(
         raise InputError(
             "The command names no model (expected -m FILE or -hf REPO).\nAdd one, or give --model."
         )
-    layout = as_layout(model) if model else lay_out(header_of(read.model or "", as_llama_cpp=True), registry)
+    layout = (
+        as_layout(model)
+        if model
+        else lay_out(header_of(expandvars(read.model or ""), as_llama_cpp=True), registry)
+    )
     asked = _as_bench(read) if read.program == BENCH else read.settings
     settings = fitted(layout, machine, asked)
     placer = Placer(layout, machine, settings)
