@@ -66,6 +66,8 @@ def cautions(placer: Placer, placement: Placement) -> Iterator[str]:
     """What the figures leave out."""
     settings, machine = placer.settings, placer.machine
     room = placement.devices[-1].spare - sum(d.used for d in placement.devices[-2:-1] if machine.unified)
+    if machine.unified and placement.fits:
+        yield f"The GPU and the CPU share one pool, of which {format_mib(room)} is spare."
     if 0 <= room < settings.prompt_cache:
         yield (
             "llama-server also keeps earlier prompts in RAM (8192 MiB by default), and only "

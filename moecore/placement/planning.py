@@ -177,12 +177,14 @@ def _method(found: Found) -> str:
 
 def _cliff(placement: Placement, context: int | None) -> str:
     way_out = (
-        f"A context of {context} would" if context else "No context would, but a smaller quantisation may"
+        f"A context of {context} would put them all on it."
+        if context
+        else "No context puts them all on it, but a smaller quantisation may."
     )
     return (
         f"{placement.layers.count(CPU)} of {len(placement.layers) - 1} layers stay on the CPU. Speed "
         "falls off a "
-        f"cliff there: the last layers to reach the GPU gain the most. {way_out} put them all on it."
+        f"cliff there: the last layers to reach the GPU gain the most. {way_out}"
     )
 
 
