@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import moecore
+import moecore_conformance
 import prepare
 from moecore.architectures.registry import load_registry
 from moecore_conformance.blueprints import blueprint
@@ -84,7 +85,9 @@ def test_the_example_plugin_installs_and_passes(tmp_path, llama, engine):
 
 def test_one_line_takes_an_architecture_from_assumed_to_passing(tmp_path, granite, llama):
     """In a copy of the package, whose own registry lacks the line."""
-    shutil.copytree(Path(moecore.__file__).parent, tmp_path / "moecore")
+    # The suite too, since pytest puts the folder that holds it first on the path.
+    for package in (moecore, moecore_conformance):
+        shutil.copytree(Path(package.__file__).parent, tmp_path / package.__name__)
     lines = (ROOT / "registry.yaml").read_text().splitlines(keepends=True)
     (tmp_path / "moecore" / "registry.yaml").write_text(
         "".join(x for x in lines if not x.startswith("granitemoe:"))
@@ -92,9 +95,7 @@ def test_one_line_takes_an_architecture_from_assumed_to_passing(tmp_path, granit
     inspect = [sys.executable, "-m", "moecore", "inspect", granite]
     warning = subprocess.run(inspect, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     assert "Assumed" in warning
-    assert "has no registry line" in "".join(
-        (refused := suite(tmp_path, "--model", granite)).stdout + refused.stderr
-    )
+    assert "has no registry line" in suite(tmp_path, "--model", granite).stderr
 
     (tmp_path / "mine.yaml").write_text(warning.splitlines()[-1])
     choice = ("--model", granite) if "Q4" in granite.name else ("--architecture", "granitemoe")

@@ -10,11 +10,11 @@ import gguf
 import pytest
 
 import moecore
-from moecore.architectures.registry import CHECKS, load_registry
-from moecore.model.files import read_header
+from moecore.architectures.registry import CHECKS
 from moecore_conformance import samples, tools
 from moecore_conformance.blueprints import RECIPES, blueprint
 from moecore_conformance.builder import build
+from moecore_conformance.options import chosen_entries
 
 _COUNTED = ("bytes", "memory", "streaming")
 
@@ -43,21 +43,6 @@ def _option(config, name):
     return config.getoption(name, None)
 
 
-def _entries(config):
-    try:
-        entries = load_registry(_option(config, "--registry") or ())
-        wanted = _option(config, "--architecture") or list(entries)
-        if model := _option(config, "--model"):
-            wanted = [read_header(model).metadata["general.architecture"]]
-    except moecore.MoecoreError as error:
-        pytest.exit(str(error), returncode=2)
-    for name in set(wanted) - set(entries):
-        pytest.exit(
-            f"{name!r} has no registry line. Write one, and pass its file with --registry.", returncode=2
-        )
-    return {name: entries[name] for name in sorted(wanted)}
-
-
 @cache
 def _loads_as_standard(path, architecture):
     """Whether our builder can stand in for llama.cpp's. In a process of its own, as llama.cpp may abort."""
@@ -72,7 +57,7 @@ def pytest_generate_tests(metafunc):
     if "sample" not in metafunc.fixturenames:
         return
     check, cases = metafunc.module.CHECK, []
-    for name, entry in _entries(metafunc.config).items():
+    for name, entry in chosen_entries(metafunc.config).items():
         gap = (
             [pytest.mark.xfail(reason=entry.unverified[check], run=False)]
             if check in entry.unverified
@@ -94,7 +79,7 @@ def make_sample(pytestconfig, registries, tmp_path_factory):
 
     def from_llama_cpp(name):
         if not outside:
-            outside.append(samples.write_llama_cpp_models(folder, _entries(pytestconfig)))
+            outside.append(samples.write_llama_cpp_models(folder, chosen_entries(pytestconfig)))
         return outside[0].get(name)
 
     def make(entry, variant):

@@ -19,8 +19,8 @@ _SHARE_STEPS = 1 << 20
 
 
 def streamed_tensors(model: Layout, on_cards: Container[str] = ()) -> list[Tensor]:
-    experts = (tensor for layer in model.layers if not layer.predicts_ahead for tensor in layer.tensors)
-    return [tensor for tensor in experts if tensor.role is Role.EXPERT and tensor.name not in on_cards]
+    experts = (t for t in model.tensors if t.role is Role.EXPERT and t.name not in on_cards)
+    return [tensor for tensor in experts if not model.layers[tensor.layer or 0].predicts_ahead]
 
 
 @frozen
