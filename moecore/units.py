@@ -57,8 +57,12 @@ def format_mib(size: int) -> str:
     return f"{round_up(size, MIB) // MIB} MiB"
 
 
+def consecutive_runs(numbers: Iterable[int]) -> list[list[int]]:
+    return [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+
+
 def format_ranges(numbers: Iterable[int]) -> str:
-    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    runs = consecutive_runs(numbers)
     return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
 
 

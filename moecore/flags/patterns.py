@@ -11,6 +11,7 @@ import regex
 
 from moecore.errors import InputError
 from moecore.flags.settings import Override
+from moecore.units import consecutive_runs
 
 MAX_PATTERN_LENGTH = 8192
 _MATCHING_SECONDS = 0.5
@@ -138,6 +139,6 @@ def _numbers(numbers: Iterable[int]) -> str:
 
 
 def _digits(digits: list[int]) -> str:
-    runs = [[digit for _, digit in run] for _, run in groupby(enumerate(digits), lambda p: p[1] - p[0])]
+    runs = consecutive_runs(digits)
     text = "".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else "".join(map(str, run)) for run in runs)
     return text if len(digits) == 1 else f"[{text}]"

@@ -80,7 +80,7 @@ class _Prefix(io.BytesIO):
     """The start of a remote file, which grows as it is read."""
 
     def __init__(self, client: httpx2.Client, url: str) -> None:
-        self._client, self._url, self._name = client, url, url
+        self._client, self._url = client, url
         self._fetched = self.size = 0
         self.etag: str | None = None
         self._extend(_FIRST_REQUEST)
@@ -116,12 +116,12 @@ class _Prefix(io.BytesIO):
             return
         if not answered or int(answered[1]) != self._fetched or not length:
             raise ModelError(
-                f"The server of {self._name} does not answer range requests, so the header cannot be read "
+                f"The server of {self._url} does not answer range requests, so the header cannot be read "
                 "alone.\nDownload the file, and give its path."
             )
         etag, size = response.headers.get("ETag"), int(answered[3])
         if self._fetched and (etag, size) != (self.etag, self.size):
-            raise ModelError(f"{self._name} changed while it was being read.\nRun again.")
+            raise ModelError(f"{self._url} changed while it was being read.\nRun again.")
         self.etag, self.size = etag, size
 
 

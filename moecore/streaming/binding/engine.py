@@ -13,6 +13,7 @@ from attrs import frozen
 from llama_cpp._internals import LlamaSampler
 
 from moecore.errors import EngineError, ModelError
+from moecore.flags.settings import MAX_DEVICES
 from moecore.streaming.binding import abi, ggml, libc, log
 from moecore.streaming.binding.buffers import ExpertBuffer
 from moecore.streaming.binding.devices import Devices
@@ -22,7 +23,6 @@ from moecore.streaming.settings import Sampling, Settings
 from moecore.units import MIB
 
 _CONTEXT_SIZE = re.compile(r"[:,] size = +([\d.]+) MiB")
-_MOST_DEVICES = 16
 _COMPUTE_SIZE = re.compile(r"(?:CPU|_Host) compute buffer size = +([\d.]+) MiB")
 
 
@@ -161,7 +161,7 @@ class Engine:
 
     def _place(self, params: Any, experts: ExpertBuffer | None) -> object:
         offload, rules = self._settings.offload, list(experts.overrides) if experts else []
-        found, shares = [], (ctypes.c_float * _MOST_DEVICES)(*offload.split if offload else ())
+        found, shares = [], (ctypes.c_float * MAX_DEVICES)(*offload.split if offload else ())
         if offload:
             usable = Devices(offload)
             found, rules = usable.found, rules + usable.overrides(offload)
